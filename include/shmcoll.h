@@ -1,0 +1,266 @@
+/*
+ * shmcoll: collectives over shared memory, for processes or threads on one host.
+ *
+ * All ranks of a communicator call its collectives in the same order, one thread at a time.
+ * Different communicators may be used from different threads at once. Counts and displacements
+ * are in elements unless stated. Arguments marked "root only" are ignored on other ranks.
+ */
+#ifndef SHMCOLL_H
+#define SHMCOLL_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+#pragma GCC visibility push(default)
+
+#define SHMCOLL_VERSION "0.1.0"
+#define SHMCOLL_MAX_RANKS 1024 /* on one node */
+#define SHMCOLL_UNDEFINED (-1) /* no such rank, colour or index */
+#define SHMCOLL_IN_PLACE ((void *)1)
+
+typedef struct shmcoll_comm shmcoll_comm;
+typedef struct shmcoll_group shmcoll_group;
+typedef struct shmcoll_request shmcoll_request;
+typedef struct shmcoll_op shmcoll_op;
+
+/* ---- Status ---- */
+
+typedef enum shmcoll_status {
+    SHMCOLL_SUCCESS,
+    SHMCOLL_ERR_ARGUMENT,    /* refused before anything was sent: the call may be repeated */
+    SHMCOLL_ERR_MEMORY,      /* private or shared memory ran out */
+    SHMCOLL_ERR_SYSTEM,      /* a system call or the network failed */
+    SHMCOLL_ERR_TIMEOUT,     /* a rank never joined */
+    SHMCOLL_ERR_MISMATCH,    /* ranks disagree on a call or a setting */
+    SHMCOLL_ERR_PROC_FAILED, /* a member died, stalled or left too early */
+    SHMCOLL_ERR_REVOKED,     /* a member called shmcoll_comm_revoke */
+    SHMCOLL_ERR_EXPELLED     /* this rank stalled, and the others went on without it */
+} shmcoll_status;
+
+const char *shmcoll_status_name(shmcoll_status status);
+/* The cause of this thread's latest error, valid until its next call. */
+const char *shmcoll_last_error(void);
+
+/* ---- Types and operations ---- */
+
+typedef enum shmcoll_type {
+    SHMCOLL_BYTE = 1,
+    SHMCOLL_BOOL,
+    SHMCOLL_INT8,
+    SHMCOLL_INT16,
+    SHMCOLL_INT32,
+    SHMCOLL_INT64,
+    SHMCOLL_UINT8,
+    SHMCOLL_UINT16,
+    SHMCOLL_UINT32,
+    SHMCOLL_UINT64,
+    SHMCOLL_FLOAT16, /* both 16-bit types accumulate in float and round once */
+    SHMCOLL_BFLOAT16,
+    SHMCOLL_FLOAT,
+    SHMCOLL_DOUBLE,
+    SHMCOLL_LONG_DOUBLE,
+    SHMCOLL_FLOAT_COMPLEX,
+    SHMCOLL_DOUBLE_COMPLEX,
+    SHMCOLL_LONG_DOUBLE_COMPLEX,
+    SHMCOLL_SHORT_INT, /* from here on: struct { value; index; } for MINLOC and MAXLOC */
+    SHMCOLL_INT_INT,
+    SHMCOLL_LONG_INT,
+    SHMCOLL_FLOAT_INT,
+    SHMCOLL_DOUBLE_INT,
+    SHMCOLL_LONG_DOUBLE_INT,
+    SHMCOLL_FLOAT_FLOAT,
+    SHMCOLL_DOUBLE_DOUBLE
+} shmcoll_type;
+
+#define SHMCOLL_SUM ((const shmcoll_op *)1)
+#define SHMCOLL_PROD ((const shmcoll_op *)2)
+#define SHMCOLL_MIN ((const shmcoll_op *)3)
+#define SHMCOLL_MAX ((const shmcoll_op *)4)
+#define SHMCOLL_LAND ((const shmcoll_op *)5)
+#define SHMCOLL_LOR ((const shmcoll_op *)6)
+#define SHMCOLL_LXOR ((const shmcoll_op *)7)
+#define SHMCOLL_BAND ((const shmcoll_op *)8)
+#define SHMCOLL_BOR ((const shmcoll_op *)9)
+#define SHMCOLL_BXOR ((const shmcoll_op *)10)
+#define SHMCOLL_MINLOC ((const shmcoll_op *)11)
+#define SHMCOLL_MAXLOC ((const shmcoll_op *)12)
+#define SHMCOLL_AVG ((const shmcoll_op *)13) /* real floating types; not for scans */
+
+/* Sets right[i] = left[i] op right[i] for `count` operands. `left` comes from the lower ranks. */
+typedef void shmcoll_op_function(const void *left, void *right, size_t count, void *context);
+#define SHMCOLL_OP_COMMUTATIVE 1u
+#define SHMCOLL_OP_ANY_THREAD 2u /* the library's thread may call it to advance a request */
+
+/* An associative operation on operands of `width` elements each, such as 4 for a 2x2 matrix. */
+shmcoll_status shmcoll_op_create(shmcoll_op_function *function, void *context, size_t width,
+                                 unsigned flags, shmcoll_op **op);
+/* Safe while requests use the operation. Sets *op to NULL. */
+shmcoll_status shmcoll_op_free(shmcoll_op **op);
+
+/* ---- Joining and leaving ---- */
+
+/* Joins the job of `shmcoll launch`. Without a launcher, the job is this process alone. */
+shmcoll_status shmcoll_init(shmcoll_comm **world);
+/* Joins the user's job of this name, from any process or thread. Fails on all ranks or none. */
+shmcoll_status shmcoll_join(const char *name, int rank, int size, shmcoll_comm **world);
+/* Leaves without waiting, and frees the job's communicators, requests and heap blocks. */
+shmcoll_status shmcoll_finalize(shmcoll_comm **world);
+
+/* Memory that other ranks read in place, which saves large messages a copy. Not collective. */
+shmcoll_status shmcoll_alloc(shmcoll_comm *comm, size_t bytes, void **memory);
+shmcoll_status shmcoll_free(shmcoll_comm *comm, void *memory);
+
+/* ---- Communicators ---- */
+
+typedef enum shmcoll_domain {
+    SHMCOLL_DOMAIN_PACKAGE,
+    SHMCOLL_DOMAIN_NUMA,
+    SHMCOLL_DOMAIN_CACHE
+} shmcoll_domain;
+
+shmcoll_status shmcoll_comm_rank(const shmcoll_comm *comm, int *rank);
+shmcoll_status shmcoll_comm_size(const shmcoll_comm *comm, int *size);
+shmcoll_status shmcoll_comm_group(const shmcoll_comm *comm, shmcoll_group **group);
+shmcoll_status shmcoll_comm_dup(shmcoll_comm *comm, shmcoll_comm **result);
+/* Ranks of one colour, ordered by key and then by rank. SHMCOLL_UNDEFINED gives NULL. */
+shmcoll_status shmcoll_comm_split(shmcoll_comm *comm, int colour, int key, shmcoll_comm **result);
+/* Ranks bound within one domain. Ranks whose binding spans several end up together. */
+shmcoll_status shmcoll_comm_split_domain(shmcoll_comm *comm, shmcoll_domain domain, int key,
+                                         shmcoll_comm **result);
+/* Called by the members of `group` alone. It works even after other ranks of `comm` failed. */
+shmcoll_status shmcoll_comm_create(shmcoll_comm *comm, const shmcoll_group *group,
+                                   shmcoll_comm **result);
+/* Never waits; pending requests still complete. Sets *comm to NULL. */
+shmcoll_status shmcoll_comm_free(shmcoll_comm **comm);
+
+/* ---- Failures ---- */
+
+/* The members that this rank knows to have failed. Not collective. */
+shmcoll_status shmcoll_comm_failed(shmcoll_comm *comm, shmcoll_group **failed);
+/* Ends every member's present and future collectives on `comm` with an error. Not collective. */
+shmcoll_status shmcoll_comm_revoke(shmcoll_comm *comm);
+/* The next three are collective over the survivors, and give each of them the same answer. */
+shmcoll_status shmcoll_comm_agree(shmcoll_comm *comm, uint32_t *flag); /* bitwise AND */
+shmcoll_status shmcoll_comm_agree_failed(shmcoll_comm *comm, shmcoll_group **failed);
+shmcoll_status shmcoll_comm_shrink(shmcoll_comm *comm, shmcoll_comm **survivors);
+
+/* ---- Groups: immutable, ordered sets of world ranks, with MPI's ordering rules ---- */
+
+typedef struct shmcoll_range {
+    int first, last, stride;
+} shmcoll_range;
+
+typedef enum shmcoll_relation {
+    SHMCOLL_IDENTICAL, /* the same members in the same order */
+    SHMCOLL_SIMILAR,   /* the same members */
+    SHMCOLL_UNEQUAL
+} shmcoll_relation;
+
+/* World ranks 0 to size - 1. Size 0 gives the empty group. */
+shmcoll_status shmcoll_group_dense(int size, shmcoll_group **result);
+shmcoll_status shmcoll_group_retain(shmcoll_group *group);
+shmcoll_status shmcoll_group_free(shmcoll_group **group);
+shmcoll_status shmcoll_group_size(const shmcoll_group *group, int *size);
+/* The rank in `group` of a world rank, or SHMCOLL_UNDEFINED. */
+shmcoll_status shmcoll_group_rank(const shmcoll_group *group, int world_rank, int *rank);
+shmcoll_status shmcoll_group_to_world(const shmcoll_group *group, int rank, int *world_rank);
+shmcoll_status shmcoll_group_translate(const shmcoll_group *from, size_t count, const int *ranks,
+                                       const shmcoll_group *to, int *translated);
+shmcoll_status shmcoll_group_include(const shmcoll_group *group, size_t count, const int *ranks,
+                                     shmcoll_group **result);
+shmcoll_status shmcoll_group_exclude(const shmcoll_group *group, size_t count, const int *ranks,
+                                     shmcoll_group **result);
+shmcoll_status shmcoll_group_range_include(const shmcoll_group *group, size_t count,
+                                           const shmcoll_range *ranges, shmcoll_group **result);
+shmcoll_status shmcoll_group_range_exclude(const shmcoll_group *group, size_t count,
+                                           const shmcoll_range *ranges, shmcoll_group **result);
+shmcoll_status shmcoll_group_union(const shmcoll_group *a, const shmcoll_group *b,
+                                   shmcoll_group **result);
+shmcoll_status shmcoll_group_intersection(const shmcoll_group *a, const shmcoll_group *b,
+                                          shmcoll_group **result);
+shmcoll_status shmcoll_group_difference(const shmcoll_group *a, const shmcoll_group *b,
+                                        shmcoll_group **result);
+shmcoll_status shmcoll_group_compare(const shmcoll_group *a, const shmcoll_group *b,
+                                     shmcoll_relation *relation);
+shmcoll_status shmcoll_group_is_subset(const shmcoll_group *part, const shmcoll_group *whole,
+                                       int *is_subset);
+/* World rank r is bit r % 64 of word r / 64. */
+shmcoll_status shmcoll_group_to_bitmap(const shmcoll_group *group, size_t words, uint64_t *bitmap);
+shmcoll_status shmcoll_group_from_bitmap(size_t words, const uint64_t *bitmap,
+                                         shmcoll_group **result);
+
+/* ---- Collectives ----
+ *
+ * Each line declares three functions, which take the listed arguments and then:
+ *
+ *   shmcoll_NAME       (..., shmcoll_comm *comm)                             blocking
+ *   shmcoll_iNAME      (..., shmcoll_comm *comm, shmcoll_request **request)  nonblocking
+ *   shmcoll_NAME_init  (..., shmcoll_comm *comm, shmcoll_request **request)  persistent
+ *
+ * They mean what their MPI namesakes mean, SHMCOLL_IN_PLACE included. `count` is one rank's
+ * block. Arrays of counts, displacements and types are read before the function returns.
+ */
+#define SHMCOLL_DECLARE(name, ...) \
+    shmcoll_status shmcoll_##name(__VA_ARGS__, shmcoll_comm *comm); \
+    shmcoll_status shmcoll_i##name(__VA_ARGS__, shmcoll_comm *comm, shmcoll_request **request); \
+    shmcoll_status shmcoll_##name##_init(__VA_ARGS__, shmcoll_comm *comm, shmcoll_request **request)
+
+shmcoll_status shmcoll_barrier(shmcoll_comm *comm);
+shmcoll_status shmcoll_ibarrier(shmcoll_comm *comm, shmcoll_request **request);
+shmcoll_status shmcoll_barrier_init(shmcoll_comm *comm, shmcoll_request **request);
+SHMCOLL_DECLARE(bcast, void *buffer, size_t count, shmcoll_type type, int root);
+/* In gathers the receiving arguments are root only; in scatters the sending ones. */
+SHMCOLL_DECLARE(gather, const void *send, void *recv, size_t count, shmcoll_type type, int root);
+SHMCOLL_DECLARE(gatherv, const void *send, size_t count, void *recv, const size_t *counts,
+                const size_t *displs, shmcoll_type type, int root);
+SHMCOLL_DECLARE(scatter, const void *send, void *recv, size_t count, shmcoll_type type, int root);
+SHMCOLL_DECLARE(scatterv, const void *send, const size_t *counts, const size_t *displs, void *recv,
+                size_t count, shmcoll_type type, int root);
+SHMCOLL_DECLARE(allgather, const void *send, void *recv, size_t count, shmcoll_type type);
+SHMCOLL_DECLARE(allgatherv, const void *send, size_t count, void *recv, const size_t *counts,
+                const size_t *displs, shmcoll_type type);
+SHMCOLL_DECLARE(alltoall, const void *send, void *recv, size_t count, shmcoll_type type);
+SHMCOLL_DECLARE(alltoallv, const void *send, const size_t *send_counts, const size_t *send_displs,
+                void *recv, const size_t *recv_counts, const size_t *recv_displs,
+                shmcoll_type type);
+/* Here the displacements are in bytes. */
+SHMCOLL_DECLARE(alltoallw, const void *send, const size_t *send_counts, const size_t *send_displs,
+                const shmcoll_type *send_types, void *recv, const size_t *recv_counts,
+                const size_t *recv_displs, const shmcoll_type *recv_types);
+SHMCOLL_DECLARE(reduce, const void *send, void *recv, size_t count, shmcoll_type type,
+                const shmcoll_op *op, int root);
+SHMCOLL_DECLARE(allreduce, const void *send, void *recv, size_t count, shmcoll_type type,
+                const shmcoll_op *op);
+SHMCOLL_DECLARE(reduce_scatter, const void *send, void *recv, const size_t *counts,
+                shmcoll_type type, const shmcoll_op *op);
+SHMCOLL_DECLARE(reduce_scatter_block, const void *send, void *recv, size_t count, shmcoll_type type,
+                const shmcoll_op *op);
+SHMCOLL_DECLARE(scan, const void *send, void *recv, size_t count, shmcoll_type type,
+                const shmcoll_op *op);
+SHMCOLL_DECLARE(exscan, const void *send, void *recv, size_t count, shmcoll_type type,
+                const shmcoll_op *op);
+#undef SHMCOLL_DECLARE
+
+/* ---- Requests ----
+ *
+ * Completion returns the collective's status. It sets a nonblocking request to NULL and leaves
+ * a persistent one inactive. NULL and inactive requests count as complete.
+ */
+shmcoll_status shmcoll_start(shmcoll_request *request);
+shmcoll_status shmcoll_test(shmcoll_request **request, int *done);
+shmcoll_status shmcoll_wait(shmcoll_request **request);
+/* Completes them all, and returns the first error. */
+shmcoll_status shmcoll_wait_all(size_t count, shmcoll_request **requests);
+/* *index is SHMCOLL_UNDEFINED if none is active. */
+shmcoll_status shmcoll_wait_any(size_t count, shmcoll_request **requests, int *index);
+/* Frees an inactive persistent request. */
+shmcoll_status shmcoll_request_free(shmcoll_request **request);
+
+#pragma GCC visibility pop
+#ifdef __cplusplus
+}
+#endif
+#endif

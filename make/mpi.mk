@@ -1,0 +1,28 @@
+# One interposer for each family among the compiler wrappers in MPICC; the first of a family wins.
+MPICC ?= mpicc.openmpi mpicc.mpich mpicc_abi mpicc
+MPI_SOURCES := $(wildcard src/mpi/*.c)
+FAMILIES :=
+
+define family_rules
+FAMILIES += $(1)
+MPI_INCLUDES_$(1) := $$(shell scripts/mpi-flags includes $(2))
+MPI_LIBS_$(1) := $$(shell scripts/mpi-flags libs $(2))
+MPI_OBJECTS_$(1) := $(MPI_SOURCES:%.c=$(BUILD)/obj/$(1)/%.o)
+all: $(BUILD)/lib/libshmcoll-$(1).so $(BUILD)/lib/shmcoll/bench-$(1)
+
+$(BUILD)/obj/$(1)/%.o: %.c
+	@mkdir -p $$(@D)
+	$$(COMPILE) $$(MPI_INCLUDES_$(1)) -c $$< -o $$@
+
+$(BUILD)/lib/libshmcoll-$(1).so: $$(MPI_OBJECTS_$(1)) $(CORE) src/mpi/interposer.map
+	@mkdir -p $$(@D)
+	$$(LINK) -shared -Wl,-soname,$$(@F),--version-script,src/mpi/interposer.map,-z,nodelete,-Bsymbolic-functions $$(filter %.o,$$^) $$(LIBS) -o $$@
+
+$(BUILD)/lib/shmcoll/bench-$(1): $(patsubst %.c,$(BUILD)/obj/$(1)/%.o,$(wildcard src/bench/*.c)) \
+        $(call objects,src/base/parse.c src/base/status.c)
+	@mkdir -p $$(@D)
+	$$(LINK) $$^ $$(MPI_LIBS_$(1)) -lm -o $$@
+endef
+
+add_family = $(if $(filter-out $(FAMILIES),$(1)),$(eval $(call family_rules,$(1),$(2))))
+$(foreach wrapper,$(MPICC),$(call add_family,$(shell scripts/mpi-flags family $(wrapper)),$(wrapper)))

@@ -1,0 +1,80 @@
+/* Small helpers that every layer uses. */
+#pragma once
+
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <time.h>
+
+#define INLINE static inline __attribute__((always_inline))
+#define COLD __attribute__((cold, noinline))
+#define PRINTF(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
+#define likely(condition) __builtin_expect(!!(condition), 1)
+#define unlikely(condition) __builtin_expect(!!(condition), 0)
+#define LENGTH(array) (sizeof(array) / sizeof *(array))
+
+#define load_relaxed(word) atomic_load_explicit(word, memory_order_relaxed)
+#define load_acquire(word) atomic_load_explicit(word, memory_order_acquire)
+#define store_relaxed(word, value) atomic_store_explicit(word, value, memory_order_relaxed)
+#define store_release(word, value) atomic_store_explicit(word, value, memory_order_release)
+
+#define KIB ((size_t)1 << 10)
+#define MIB ((size_t)1 << 20)
+#define GIB ((size_t)1 << 30)
+#define MICROSECOND ((uint64_t)1000)
+#define MILLISECOND (1000 * MICROSECOND)
+#define SECOND (1000 * MILLISECOND)
+
+enum {
+    CACHE_LINE = 64,
+    LINE_PAIR = 128 /* processors fetch neighbouring lines together */
+};
+
+INLINE size_t min_size(size_t a, size_t b)
+{
+    return a < b ? a : b;
+}
+
+INLINE size_t max_size(size_t a, size_t b)
+{
+    return a > b ? a : b;
+}
+
+INLINE size_t round_up(size_t value, size_t unit)
+{
+    return (value + unit - 1) / unit * unit;
+}
+
+/* Pointer arithmetic that is defined for MPI_BOTTOM, which is null. */
+INLINE char *displace(const void *base, ptrdiff_t bytes)
+{
+    return (char *)((uintptr_t)base + (uintptr_t)bytes);
+}
+
+INLINE uint64_t clock_now(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (uint64_t)now.tv_sec * SECOND + (uint64_t)now.tv_nsec;
+}
+
+INLINE struct timespec timespec_of(uint64_t nanoseconds)
+{
+    return (struct timespec){ (time_t)(nanoseconds / SECOND), (long)(nanoseconds % SECOND) };
+}
+
+INLINE void clock_sleep(uint64_t nanoseconds)
+{
+    const struct timespec duration = timespec_of(nanoseconds);
+    nanosleep(&duration, NULL);
+}
+
+INLINE void cpu_relax(void)
+{
+#if defined(__x86_64__)
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    __asm__ volatile("isb");
+#endif
+}

@@ -1,0 +1,59 @@
+/* `shmcoll run`, and the two commands that run our own MPI program the same way. */
+#include "cli/cli.h"
+
+#include <getopt.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+static void stay_quiet(const char *message)
+{
+    (void)message; /* the preloaded library will say it */
+}
+
+static int choose_family(int family, char **program)
+{
+    struct settings settings;
+    settings_read(&settings, environ, stay_quiet);
+    if (family == FAMILY_AUTO)
+        family = (int)settings.value[SET_MPI];
+    return family == FAMILY_AUTO ? detect_family(program) : family;
+}
+
+int run_command(int argc, char **argv)
+{
+    static const struct option options[] = { { "mpi", required_argument, NULL, 'm' }, { 0 } };
+    int family = FAMILY_AUTO;
+    for (int option; (option = getopt_long(argc, argv, "+", options, NULL)) != -1;) {
+        if (option != 'm')
+            return usage_error("run", "option %s is unknown or lacks its value", argv[optind - 1]);
+        if ((family = parse_choice(text_trim(text_of(optarg)), setting_specs[SET_MPI].choices)) < 0)
+            return usage_error("run", "--mpi %s is not one of openmpi, mpich, mpiabi", optarg);
+    }
+    char **program = argv + optind;
+    if (!*program)
+        return usage_error("run", "no program to run");
+    if (strchr(*program, '/') && access(*program, X_OK) != 0)
+        return execute(program);
+    if ((family = choose_family(family, program)) == FAMILY_AUTO)
+        return usage_error("run",
+                           "cannot tell which MPI %s uses: start it with mpirun, or give "
+                           "--mpi openmpi, mpich or mpiabi",
+                           *program);
+    return preload_family(family) ? execute(program) : 1;
+}
+
+int bench_command(int argc, char **argv)
+{
+    char program[PATH_MAX];
+    const int family = choose_family(FAMILY_AUTO, NULL);
+    if (family == FAMILY_AUTO)
+        return usage_error(argv[0], "start this with mpirun, or set SHMCOLL_MPI under srun");
+    if (!find_family_file("shmcoll/bench-%s", family, program, sizeof program) ||
+        !preload_family(family))
+        return 1;
+    (void)argc;
+    argv[-1] = program; /* in place of our own name, so that it sees "bench" or "tune" */
+    return execute(argv - 1);
+}

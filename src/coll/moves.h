@@ -1,0 +1,99 @@
+/* The moves that algorithms are made of. Each either happens whole or returns false. */
+#pragma once
+
+#include "coll/select.h"
+#include "shm/heap.h"
+
+INLINE struct channel *op_channel(const struct op *op)
+{
+    return &op->team->channel;
+}
+
+INLINE struct view plain_view(const char *base, size_t bytes)
+{
+    return (struct view){ (char *)base, bytes, NULL };
+}
+
+/* In v forms a message is signed with the size of its block, which only its two ends know. */
+INLINE uint64_t block_signature(const struct op *op, const struct view *block)
+{
+    return signature_resized(op_channel(op)->signature, block->bytes);
+}
+
+/* Whether readers should fetch a view, which stays unchanged during the call, from where it is. */
+INLINE bool is_lendable(const struct op *op, const struct view *view)
+{
+    return unlikely(view->bytes >= op->team->lend_from) && !view->shape &&
+           heap_holds(op_channel(op)->segment, view->base);
+}
+
+INLINE bool send_piece(struct op *op, uint64_t round, const struct peers *readers,
+                       const struct view *view, size_t start, size_t bytes, uint64_t signature,
+                       bool unchanging)
+{
+    struct channel *channel = op_channel(op);
+    const char *lent = unchanging && is_lendable(op, view) ? view->base + start : NULL;
+    struct letter letter;
+    if (!channel_open(channel, round, bytes, lent, readers, &letter))
+        return false;
+    if (lent)
+        op->cursor.lent = true;
+    else
+        view_read(view, start, bytes, letter.bytes);
+    channel_post(channel, &letter, signature);
+    return true;
+}
+
+INLINE bool send_bytes(struct op *op, uint64_t round, const struct peers *readers,
+                       const char *from, size_t bytes)
+{
+    const struct view view = plain_view(from, bytes);
+    return send_piece(op, round, readers, &view, 0, bytes, op_channel(op)->signature, false);
+}
+
+/* The caller publishes the round as consumed. */
+INLINE bool receive_piece(struct op *op, uint64_t round, int peer, const struct view *view,
+                          size_t start, size_t bytes, uint64_t signature)
+{
+    struct channel *channel = op_channel(op);
+    const struct slot *slot = channel_peek(channel, peer, round, signature);
+    if (!slot)
+        return false;
+    view_write(view, start, bytes, channel_bytes(channel, slot));
+    channel_release(channel, peer, slot, bytes);
+    return true;
+}
+
+/* Finds the messages of `round` from all listed ranks but this one. */
+INLINE bool all_arrived(struct op *op, uint64_t round, const struct peers *peers,
+                        const struct slot **slots)
+{
+    struct channel *channel = op_channel(op);
+    bool arrived = true; /* no early exit, so that the cache misses overlap */
+    for (unsigned i = 0; i < peers->count; i++)
+        if (i != peers->self) {
+            slots[i] = channel_peek(channel, peers->rank[i], round, channel->signature);
+            arrived &= slots[i] != NULL;
+        }
+    return arrived;
+}
+
+INLINE void release_all(struct op *op, uint64_t round, const struct peers *peers,
+                        const struct slot *const *slots, size_t bytes)
+{
+    for (unsigned i = 0; i < peers->count; i++)
+        if (i != peers->self)
+            channel_release(op_channel(op), peers->rank[i], slots[i], bytes);
+    channel_consumed(op_channel(op), round);
+}
+
+/* Copies the next chunk of this rank's own block. False if there was none left. */
+INLINE bool copy_own_chunk(struct op *op, const struct view *to, const struct view *from)
+{
+    const size_t bytes = min_size(from->bytes - op->cursor.copied, op_channel(op)->chunk);
+    if (bytes == 0)
+        return false;
+    view_copy(to, from, op->cursor.copied, bytes);
+    op->cursor.copied += bytes;
+    return true;
+}

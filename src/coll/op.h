@@ -1,0 +1,71 @@
+/*
+ * A collective call: a fixed plan and a small cursor. Its step function does all the work that is
+ * ready and returns whether the call is done. It never waits or allocates, so the blocking,
+ * nonblocking, persistent and simulated drivers all run the same code. Errors break the channel.
+ */
+#pragma once
+
+#include "coll/team.h"
+#include "data/reducer.h"
+
+/* How far one direction of a transfer has come. */
+struct position {
+    size_t done;
+    uint64_t round;
+    int turn;
+};
+
+struct cursor {
+    struct position in, out;
+    size_t copied; /* of this rank's own block */
+    size_t done;   /* of the whole, where an algorithm repeats in segments */
+    unsigned phase;
+    bool lent; /* others are reading the caller's buffer */
+};
+
+struct op {
+    struct team *team;
+    enum collective kind;
+    int root; /* 0 where there is none */
+    bool in_place;
+    /* What every rank knows of the size: a block, a reduction's whole vector, or 0 in v forms. */
+    size_t bytes;
+    struct blocks send, recv; /* a side with one block uses `first` */
+
+    /* Reductions only. `send` then holds reduce_scatter's blocks, which make up the operand. */
+    struct view operand;
+    size_t result_start; /* where recv.first lies in the whole result */
+    struct reducer reducer;
+
+    /* Set by op_begin. */
+    bool (*step)(struct op *op);
+    struct tree *tree;
+    const struct route *route;
+    size_t piece;       /* bytes of a block in one message */
+    bool staged_result; /* results are built in scratch, not in the caller's buffer */
+    struct cursor cursor;
+};
+
+bool op_await_borrowers(struct op *op);
+
+INLINE bool op_step(struct op *op)
+{
+    if (!op->step(op))
+        return false;
+    if (unlikely(op->cursor.lent) && !op_await_borrowers(op))
+        return false;
+    channel_end(&op->team->channel);
+    return true;
+}
+
+/* The algorithms, one file each. */
+bool alone_step(struct op *op);
+bool bcast_step(struct op *op);
+bool reduce_step(struct op *op);
+bool allreduce_step(struct op *op);
+bool butterfly_step(struct op *op);
+bool reduce_scatter_step(struct op *op);
+bool scan_step(struct op *op);
+bool exchange_step(struct op *op);
+bool allgather_step(struct op *op);
+bool bundle_step(struct op *op);

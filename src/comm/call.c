@@ -1,0 +1,52 @@
+#include "comm/call.h"
+
+#include <inttypes.h>
+
+shmcoll_status refuse_block(const void *base, int64_t count, const struct shape *shape)
+{
+    if (count < 0)
+        return refuse("count %" PRId64 " is negative", count);
+    if (!base)
+        return refuse("the buffer for %" PRId64 " elements is null", count);
+    if ((uintptr_t)base + 1 <= 2) /* -1 or 1 */
+        return refuse("this buffer cannot be in place on this rank");
+    return refuse("%" PRId64 " elements of %zu bytes exceed the limit of 32 TiB a call", count,
+                  shape->size);
+}
+
+shmcoll_status check_whole_operands(const struct op *op, int ranks)
+{
+    const size_t unit = op->reducer.unit, chunk = op->team->channel.chunk;
+    if (unit > chunk)
+        return refuse("an operand of %zu bytes exceeds SHMCOLL_CHUNK, %zu bytes", unit, chunk);
+    bool whole = op->bytes % unit == 0;
+    for (int rank = 0; is_reduce_scatter(op->kind) && rank < ranks; rank++)
+        whole &= block_of(&op->send, rank).bytes % unit == 0;
+    if (!whole)
+        return refuse("a count is not a multiple of the operation's width, %zu",
+                      op->reducer.user.width);
+    return SHMCOLL_SUCCESS;
+}
+
+shmcoll_status call_check(enum collective kind, const struct call *call, shmcoll_comm *comm,
+                          const struct binding *binding, struct op *op)
+{
+    return op_prepare(op, kind, call, comm, binding, &comm->views);
+}
+
+shmcoll_status request_prepare_persistent(shmcoll_request **result, enum collective kind,
+                                          const struct call *call, shmcoll_comm *origin,
+                                          shmcoll_comm *own, const struct binding *binding)
+{
+    const shmcoll_status status = request_prepare(result, kind, call, own, binding);
+    if (status) {
+        comm_release(own);
+        return status;
+    }
+    (*result)->persistent = true;
+    pthread_mutex_lock(&own->job->lock);
+    own->origin = origin;
+    origin->has_duplicates = true;
+    pthread_mutex_unlock(&own->job->lock);
+    return SHMCOLL_SUCCESS;
+}

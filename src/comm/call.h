@@ -1,0 +1,281 @@
+/*
+ * Turns a call's arguments into an op, for the direct API and the interposer alike. It reads an
+ * argument only on the ranks where MPI says that it counts. All of it is inlined, so that each
+ * collective keeps only its own branch.
+ */
+#pragma once
+
+#include "comm/request.h"
+
+/* An array of int, or of 64-bit integers. */
+struct numbers {
+    const void *values;
+    size_t width;
+};
+
+#define NUMBERS(array) { (array), sizeof *(array) }
+
+struct side {
+    const void *base;
+    int64_t count;
+    uintptr_t type;
+    struct numbers counts, displs;
+    const void *types;
+};
+
+/* A bcast fills in only `recv`. A reduction's count and type are in `recv` too. */
+struct call {
+    struct side send, recv;
+    uintptr_t op;
+    int root;
+};
+
+/* What differs between interfaces. The functions set the last error when they fail. */
+struct binding {
+    const void *in_place;
+    const struct shape *(*shape_of)(uintptr_t type);
+    uintptr_t (*type_at)(const void *types, int index);
+    bool (*bind_op)(struct reducer *reducer, uintptr_t op, uintptr_t type,
+                    const struct shape *shape);
+};
+
+/* A call being prepared. */
+struct draft {
+    const struct binding *binding;
+    const struct call *call;
+    const shmcoll_comm *comm;
+    struct view *views; /* two for each rank */
+    struct op *op;
+};
+
+INLINE int64_t number_at(struct numbers numbers, int index)
+{
+    return numbers.width == sizeof(int) ? ((const int *)numbers.values)[index]
+                                        : ((const int64_t *)numbers.values)[index];
+}
+
+COLD shmcoll_status refuse_block(const void *base, int64_t count, const struct shape *shape);
+
+/* With `copies` such blocks in the buffer. */
+INLINE shmcoll_status make_view(const struct draft *draft, struct view *view, const void *base,
+                                int64_t count, const struct shape *shape, int copies)
+{
+    size_t bytes;
+    if (unlikely(!shape))
+        return SHMCOLL_ERR_ARGUMENT;
+    *view = view_of(base, (size_t)count, shape);
+    if (unlikely(__builtin_mul_overflow((size_t)count, shape->size * (size_t)copies, &bytes) ||
+                 bytes > MAX_BYTES || count < 0 ||
+                 (bytes && (base == draft->binding->in_place || (!base && !shape->counted)))))
+        return refuse_block(base, count, shape);
+    return SHMCOLL_SUCCESS;
+}
+
+/* Some MPIs accept any type with a count of 0, and one rank must not decline alone. */
+INLINE const struct shape *shape_for(const struct draft *draft, uintptr_t type, int64_t count)
+{
+    const struct shape *shape = draft->binding->shape_of(type);
+    return unlikely(!shape) && count == 0 ? &basic_shapes[SHMCOLL_BYTE] : shape;
+}
+
+INLINE shmcoll_status one_block(const struct draft *draft, struct blocks *blocks,
+                                const struct side *side)
+{
+    return make_view(draft, &blocks->first, side->base, side->count,
+                     shape_for(draft, side->type, side->count), 1);
+}
+
+INLINE shmcoll_status listed_blocks(const struct draft *draft, struct blocks *blocks,
+                                    const struct side *side, struct view *views, bool typed)
+{
+    if (unlikely(!side->counts.values || !side->displs.values || (typed && !side->types)))
+        return refuse("an array of counts, displacements or types is null");
+    const struct binding *binding = draft->binding;
+    const struct shape *common = typed ? NULL : binding->shape_of(side->type);
+    for (int rank = 0; rank < draft->comm->size; rank++) {
+        const int64_t count = number_at(side->counts, rank);
+        const struct shape *shape = count == 0 ? &basic_shapes[SHMCOLL_BYTE]
+                                    : typed ? binding->shape_of(binding->type_at(side->types, rank))
+                                            : common;
+        TRY(make_view(draft, &views[rank], side->base, count, shape, 1));
+        const uint64_t displ = (uint64_t)number_at(side->displs, rank);
+        views[rank].base = displace(views[rank].base,
+                                    (ptrdiff_t)(typed ? displ : displ * (uint64_t)shape->extent));
+    }
+    blocks->each = views;
+    return SHMCOLL_SUCCESS;
+}
+
+/* A block for every rank. `which` is 0 for the sending side and 1 for the receiving one. */
+INLINE shmcoll_status all_blocks(const struct draft *draft, enum collective kind,
+                                 struct blocks *blocks, const struct side *side, int which)
+{
+    if (is_irregular(kind))
+        return listed_blocks(draft, blocks, side,
+                             draft->views + (ptrdiff_t)which * draft->comm->size,
+                             kind == ALLTOALLW);
+    const struct shape *shape = shape_for(draft, side->type, side->count);
+    TRY(make_view(draft, &blocks->first, side->base, side->count, shape, draft->comm->size));
+    blocks->stride = side->count * shape->extent;
+    return SHMCOLL_SUCCESS;
+}
+
+INLINE shmcoll_status check_own_block(const struct draft *draft)
+{
+    const size_t sent = block_of(&draft->op->send, draft->comm->rank).bytes;
+    const size_t received = block_of(&draft->op->recv, draft->comm->rank).bytes;
+    if (unlikely(sent != received))
+        return fail(SHMCOLL_ERR_MISMATCH, "rank %d sends itself %zu bytes in %s but expects %zu",
+                    draft->comm->rank, sent, collective_name(draft->op->kind), received);
+    return SHMCOLL_SUCCESS;
+}
+
+/* Gather, scatter and allgather: one side has a block for every rank, the other one block. */
+INLINE shmcoll_status prepare_fan(const struct draft *draft, enum collective kind)
+{
+    struct op *op = draft->op;
+    const bool scatters = kind == SCATTER || kind == SCATTERV;
+    const bool has_all = !collective_has_root(kind) || draft->comm->rank == op->root;
+    const struct side *one = scatters ? &draft->call->recv : &draft->call->send;
+    const struct side *all = scatters ? &draft->call->send : &draft->call->recv;
+    struct blocks *own = scatters ? &op->recv : &op->send;
+    struct blocks *everyones = scatters ? &op->send : &op->recv;
+    op->in_place = has_all && one->base == draft->binding->in_place;
+    if (!op->in_place)
+        TRY(one_block(draft, own, one));
+    if (has_all)
+        TRY(all_blocks(draft, kind, everyones, all, !scatters));
+    op->bytes = is_irregular(kind) ? 0 : has_all ? everyones->first.bytes : own->first.bytes;
+    return has_all && !op->in_place ? check_own_block(draft) : SHMCOLL_SUCCESS;
+}
+
+INLINE shmcoll_status prepare_alltoall(const struct draft *draft, enum collective kind)
+{
+    struct op *op = draft->op;
+    TRY(all_blocks(draft, kind, &op->recv, &draft->call->recv, 1));
+    op->bytes = op->recv.first.bytes;
+    op->in_place = draft->call->send.base == draft->binding->in_place;
+    if (op->in_place) {
+        op->send = op->recv;
+        return SHMCOLL_SUCCESS;
+    }
+    TRY(all_blocks(draft, kind, &op->send, &draft->call->send, 0));
+    return check_own_block(draft);
+}
+
+/* Lays reduce_scatter's blocks end to end, and returns the whole and this rank's count. */
+INLINE shmcoll_status lay_out_operand(const struct draft *draft, enum collective kind,
+                                      const void *base, const struct shape *shape, int64_t *total,
+                                      int64_t *own)
+{
+    const struct side *side = &draft->call->recv;
+    struct op *op = draft->op;
+    if (kind == REDUCE_SCATTER_BLOCK) {
+        TRY(make_view(draft, &op->send.first, base, side->count, shape, draft->comm->size));
+        op->send.stride = side->count * shape->extent;
+        op->result_start = (size_t)draft->comm->rank * op->send.first.bytes;
+        *total = (int64_t)((uint64_t)side->count * (uint64_t)draft->comm->size);
+        return SHMCOLL_SUCCESS;
+    }
+    if (unlikely(!side->counts.values))
+        return refuse("the array of counts is null");
+    *total = 0;
+    for (int rank = 0; rank < draft->comm->size; rank++) {
+        const int64_t count = number_at(side->counts, rank);
+        TRY(make_view(draft, &draft->views[rank], base, count, shape, 1));
+        draft->views[rank].base = displace(draft->views[rank].base, *total * shape->extent);
+        if (rank == draft->comm->rank) {
+            op->result_start = (size_t)*total * shape->size;
+            *own = count;
+        }
+        *total += count;
+    }
+    op->send.each = draft->views;
+    return SHMCOLL_SUCCESS;
+}
+
+/* A user's operation on several elements at once cannot be given part of an operand. */
+COLD shmcoll_status check_whole_operands(const struct op *op, int ranks);
+
+INLINE shmcoll_status prepare_reduction(const struct draft *draft, enum collective kind)
+{
+    const struct call *call = draft->call;
+    struct op *op = draft->op;
+    const struct shape *shape = draft->binding->shape_of(call->recv.type);
+    if (unlikely(!shape || !draft->binding->bind_op(&op->reducer, call->op, call->recv.type, shape)))
+        return SHMCOLL_ERR_ARGUMENT;
+    if (kind >= SCAN && op->reducer.kernel && op->reducer.builtin == OP_AVG)
+        return refuse("a scan cannot average");
+
+    const bool may_receive = kind != REDUCE || draft->comm->rank == op->root;
+    op->in_place = may_receive && (call->send.base == draft->binding->in_place ||
+                                   call->send.base == call->recv.base);
+    const void *base = op->in_place ? call->recv.base : call->send.base;
+    int64_t total = call->recv.count, own = total;
+    op->result_start = 0;
+    if (is_reduce_scatter(kind))
+        TRY(lay_out_operand(draft, kind, base, shape, &total, &own));
+    TRY(make_view(draft, &op->operand, base, total, shape, 1));
+    if (may_receive && (kind != EXSCAN || draft->comm->rank > 0))
+        TRY(make_view(draft, &op->recv.first, call->recv.base, own, shape, 1));
+    op->bytes = op->operand.bytes;
+    return likely(op->reducer.kernel) ? SHMCOLL_SUCCESS
+                                      : check_whole_operands(op, draft->comm->size);
+}
+
+/* `views` is where a v form's blocks are kept; it is allocated on first use. */
+INLINE shmcoll_status op_prepare(struct op *op, enum collective kind, const struct call *call,
+                                 const shmcoll_comm *comm, const struct binding *binding,
+                                 struct view **views)
+{
+    if (is_irregular(kind) && unlikely(!*views))
+        TRY(reserve_views(comm, views));
+    const struct draft draft = { binding, call, comm, *views, op };
+    op->team = comm->team;
+    op->kind = kind;
+    op->root = collective_has_root(kind) ? call->root : 0;
+    op->in_place = false;
+    op->bytes = 0;
+    op->send = op->recv = (struct blocks){ 0 };
+    if (unlikely(op->root < 0 || op->root >= comm->size))
+        return refuse("root %d is outside a communicator of %d", op->root, comm->size);
+    if (kind == BARRIER) {
+        op->operand = op->recv.first;
+        return SHMCOLL_SUCCESS;
+    }
+    if (kind == BCAST) {
+        TRY(one_block(&draft, &op->recv, &call->recv));
+        op->bytes = op->recv.first.bytes;
+        return SHMCOLL_SUCCESS;
+    }
+    if (kind >= REDUCE)
+        return prepare_reduction(&draft, kind);
+    return kind >= ALLTOALL ? prepare_alltoall(&draft, kind) : prepare_fan(&draft, kind);
+}
+
+/* On success the request is inactive and holds the call. */
+INLINE shmcoll_status request_prepare(shmcoll_request **result, enum collective kind,
+                                      const struct call *call, shmcoll_comm *comm,
+                                      const struct binding *binding)
+{
+    shmcoll_request *request;
+    TRY(request_acquire(comm, &request));
+    struct op *op = &request->op;
+    const shmcoll_status status = op_prepare(op, kind, call, comm, binding, &request->views);
+    if (unlikely(status)) {
+        request_release(request);
+        return status;
+    }
+    if (is_irregular(kind) || unlikely(op->send.first.shape || op->recv.first.shape))
+        request_hold_shapes(request);
+    *result = request;
+    return SHMCOLL_SUCCESS;
+}
+
+/* Prepares a persistent request on `own`, a fresh duplicate of `origin`, which it takes over. */
+shmcoll_status request_prepare_persistent(shmcoll_request **result, enum collective kind,
+                                          const struct call *call, shmcoll_comm *origin,
+                                          shmcoll_comm *own, const struct binding *binding);
+/* Checks a call's arguments and does nothing else. */
+shmcoll_status call_check(enum collective kind, const struct call *call, shmcoll_comm *comm,
+                          const struct binding *binding, struct op *op);

@@ -1,0 +1,124 @@
+#include "comm/request.h"
+#include "shm/placement.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+enum { SPINS = 128 };
+
+static shmcoll_status allocate_job(struct segment *segment, struct job **result)
+{
+    struct job *job = *result = calloc(1, sizeof *job);
+    if (!job) {
+        segment_detach(segment);
+        return out_of_memory();
+    }
+    kernels_choose();
+    job->segment = *segment;
+    job->settings = settings_get();
+    heap_init(&job->heap);
+    pthread_mutex_init(&job->lock, NULL);
+    return SHMCOLL_SUCCESS;
+}
+
+shmcoll_status job_create(int size, struct job **job)
+{
+    struct segment segment;
+    *job = NULL;
+    TRY(segment_create(&segment, size, settings_get()));
+    topology_discover(&segment.header->topology);
+    return allocate_job(&segment, job);
+}
+
+shmcoll_status job_attach(int fd, int rank, struct job **job)
+{
+    struct segment segment;
+    *job = NULL;
+    TRY(segment_attach(&segment, fd, rank));
+    return allocate_job(&segment, job);
+}
+
+static void describe_self(const struct segment *segment, struct member *self, int world_rank)
+{
+    struct cpus cpus;
+    cpus_of_this_thread(&cpus);
+    for (size_t cpu = 0; cpu < MAX_CPUS; cpu++)
+        if (cpus_have(&cpus, cpu))
+            atomic_fetch_or(&segment->header->cpus[cpu / 64], (uint64_t)1 << cpu % 64);
+    self->place = topology_locate(&segment->header->topology, &cpus);
+    self->pid = getpid();
+    self->world_rank = world_rank;
+}
+
+static bool answer_doorbell(void *job)
+{
+    return job_sweep(job, POLL_BACKGROUND);
+}
+
+shmcoll_status job_enrol(struct job *job, int size, int world_rank, struct host_hooks host)
+{
+    const struct segment *segment = &job->segment;
+    const uint64_t *setting = job->settings->value;
+    if (size != segment->size)
+        return fail(SHMCOLL_ERR_MISMATCH, "rank %d joins a job of %d, but rank 0 one of %d",
+                    world_rank, size, segment->size);
+    TRY(settings_compare(setting, world_rank, segment->header->settings));
+    struct member *self = segment_member(segment, segment->rank);
+    if (!atomic_compare_exchange_strong(&self->state, &(uint32_t){ ABSENT }, JOINING))
+        return fail(SHMCOLL_ERR_MISMATCH, "two ranks joined as rank %d", world_rank);
+
+    describe_self(segment, self, world_rank);
+    placement_apply(segment, job->settings, self->place.in[SHMCOLL_DOMAIN_NUMA]);
+    TRY(segment_reserve(segment, segment_region(segment, segment->rank), segment->geometry.pool));
+    TRY(comm_new(job, size, &job->world));
+    job->host = host;
+    job->heartbeat = (struct heartbeat){
+        .segment = segment,
+        .stall_timeout = setting[SET_STALL_TIMEOUT],
+        .expel = setting[SET_ON_STALL] == ON_STALL_AUTO ? !host.progress
+                                                        : setting[SET_ON_STALL] == ON_STALL_EXPEL,
+        .answer = answer_doorbell,
+        .context = job,
+    };
+    return heartbeat_start(&job->heartbeat);
+}
+
+void job_open(struct job *job)
+{
+    const struct segment *segment = &job->segment;
+    job->crowded = node_is_crowded(segment);
+    job->throttled = !job->crowded && segment->header->cpu_quota < segment->size;
+    job->spins = job->crowded ? 0 : SPINS;
+    for (int rank = 0; rank < segment->size; rank++)
+        job->world->team->peers[rank].offer = board_first_offer(rank);
+    comm_connect(job->world, segment->rank, segment->size);
+}
+
+void job_leave(struct job *job)
+{
+    if (!job)
+        return;
+    heartbeat_stop(&job->heartbeat);
+    comm_destroy_all(job);
+    request_destroy_spares(job);
+    free(job->stock.indexes);
+    /* Programs go on using what MPI_Alloc_mem gave them after MPI_Finalize. */
+    if (!job->host.progress || !job->heap.blocks)
+        segment_detach(&job->segment);
+    heap_destroy(&job->heap);
+    pthread_mutex_destroy(&job->lock);
+    free(job);
+}
+
+shmcoll_status shmcoll_alloc(shmcoll_comm *comm, size_t bytes, void **memory)
+{
+    REQUIRE(comm);
+    REQUIRE(memory);
+    return heap_alloc(&comm->job->heap, &comm->job->segment, bytes, memory);
+}
+
+shmcoll_status shmcoll_free(shmcoll_comm *comm, void *memory)
+{
+    REQUIRE(comm);
+    return memory ? heap_free(&comm->job->heap, &comm->job->segment, memory) : SHMCOLL_SUCCESS;
+}

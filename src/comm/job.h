@@ -1,0 +1,41 @@
+/* A rank's membership of a node's job: the segment, its thread, and its communicators. */
+#pragma once
+
+#include "ft/heartbeat.h"
+#include "shm/board.h"
+#include "shm/heap.h"
+
+/* What a waiting rank owes the MPI underneath it. All NULL in the direct API. */
+struct host_hooks {
+    void (*progress)(void);
+    /* Whether the host has revoked the communicator that `comm` accelerates. */
+    bool (*is_revoked)(const shmcoll_comm *comm);
+};
+
+struct job {
+    struct segment segment;
+    const struct settings *settings;
+    struct host_hooks host;
+    unsigned spins;         /* polls before a waiter takes the cold path */
+    bool crowded, throttled; /* ranks outnumber the CPUs, or the cgroup's quota */
+    _Atomic uint64_t next_sweep;
+    struct heartbeat heartbeat;
+    struct heap heap;
+    shmcoll_comm *world; /* of this node */
+
+    pthread_mutex_t lock; /* guards the rest */
+    struct board_stock stock;
+    shmcoll_comm *open, *retired;
+    shmcoll_comm *queuing; /* those that have had requests */
+    shmcoll_request *spare_requests;
+};
+
+/*
+ * Rank 0 creates the job, and the others attach to its descriptor. Each then enrols. Once all
+ * have, each opens it. After any error, and at the end, a rank calls job_leave.
+ */
+shmcoll_status job_create(int size, struct job **job);
+shmcoll_status job_attach(int fd, int rank, struct job **job);
+shmcoll_status job_enrol(struct job *job, int size, int world_rank, struct host_hooks host);
+void job_open(struct job *job);
+void job_leave(struct job *job);

@@ -1,0 +1,113 @@
+/* Where requests come from and go back to. In steady state nothing is allocated or locked. */
+#include "comm/request.h"
+
+#include <stdlib.h>
+
+enum { SEARCH = 4 }; /* busy requests to step over before adding one to the ring */
+
+static shmcoll_request *add_to_ring(shmcoll_comm *comm)
+{
+    struct job *job = comm->job;
+    shmcoll_request *request = job->spare_requests;
+    if (request)
+        job->spare_requests = request->neighbour;
+    else if (!(request = calloc(1, sizeof *request)))
+        return NULL;
+    request->comm = comm;
+    request->persistent = false;
+    if (comm->requests) {
+        request->neighbour = comm->requests->neighbour;
+        comm->requests->neighbour = request;
+    } else {
+        request->neighbour = request;
+        comm->next_queuing = job->queuing;
+        job->queuing = comm;
+    }
+    return comm->requests = request;
+}
+
+shmcoll_status request_allocate(shmcoll_comm *comm, shmcoll_request **request)
+{
+    for (int tried = 0; comm->requests && tried < SEARCH; tried++) {
+        *request = comm->requests = comm->requests->neighbour;
+        if (request_state(*request) == REQUEST_FREE)
+            return SHMCOLL_SUCCESS;
+    }
+    pthread_mutex_lock(&comm->job->lock);
+    *request = add_to_ring(comm);
+    pthread_mutex_unlock(&comm->job->lock);
+    return *request ? SHMCOLL_SUCCESS : out_of_memory();
+}
+
+static void visit_blocks(const struct blocks *blocks, int ranks,
+                         void (*visit)(const struct shape *))
+{
+    visit(blocks->first.shape);
+    for (int rank = 0; blocks->each && rank < ranks; rank++)
+        visit(blocks->each[rank].shape);
+}
+
+static void visit_shapes(const shmcoll_request *request, void (*visit)(const struct shape *))
+{
+    visit_blocks(&request->op.send, request->comm->size, visit);
+    visit_blocks(&request->op.recv, request->comm->size, visit);
+}
+
+void request_hold_shapes(shmcoll_request *request)
+{
+    visit_shapes(request, shape_retain);
+    request->holds_shapes = true;
+}
+
+static void drop_shapes(shmcoll_request *request)
+{
+    if (unlikely(request->holds_shapes))
+        visit_shapes(request, shape_release);
+    request->holds_shapes = false;
+}
+
+void request_release(shmcoll_request *request)
+{
+    shmcoll_comm *own_comm = request->persistent ? request->comm : NULL;
+    drop_shapes(request);
+    store_release(&request->state, REQUEST_FREE);
+    if (own_comm)
+        comm_release(own_comm);
+}
+
+bool request_any_in_use(const shmcoll_comm *comm)
+{
+    for (const shmcoll_request *request = comm->requests; request;) {
+        if (request_state(request) != REQUEST_FREE)
+            return true;
+        request = request->neighbour == comm->requests ? NULL : request->neighbour;
+    }
+    return false;
+}
+
+void request_surrender_all(shmcoll_comm *comm)
+{
+    struct job *job = comm->job;
+    if (!comm->requests)
+        return;
+    for (shmcoll_comm **link = &job->queuing; *link; link = &(*link)->next_queuing)
+        if (*link == comm) {
+            *link = comm->next_queuing;
+            break;
+        }
+    shmcoll_request *request = comm->requests, *next;
+    do {
+        next = request->neighbour;
+        drop_shapes(request);
+        free(request->views);
+        request->views = NULL;
+        request->neighbour = job->spare_requests;
+        job->spare_requests = request;
+    } while ((request = next) != comm->requests);
+}
+
+void request_destroy_spares(struct job *job)
+{
+    for (shmcoll_request *request; (request = job->spare_requests); free(request))
+        job->spare_requests = request->neighbour;
+}

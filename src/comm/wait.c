@@ -1,0 +1,91 @@
+#include "comm/request.h"
+
+#include <sched.h>
+
+#define SWEEP_EVERY (20 * MICROSECOND)
+#define YIELD_AFTER (20 * MICROSECOND)
+#define SLEEP_AFTER (2 * MILLISECOND)
+#define THROTTLED_SLEEP_AFTER (50 * MICROSECOND) /* spinning spends the quota of those awaited */
+#define LONGEST_SLEEP (600 * MICROSECOND)        /* bounds how late a death is noticed */
+#define FIRST_CHECK (50 * MICROSECOND)
+#define LONGEST_CHECK (400 * MICROSECOND)
+
+enum { PLAIN_YIELDS = 8, POLLS_A_YIELD = 16 };
+
+static void serve_others(struct job *job, uint64_t now)
+{
+    if (job->host.progress)
+        job->host.progress();
+    if (now >= load_relaxed(&job->next_sweep)) {
+        store_relaxed(&job->next_sweep, now + SWEEP_EVERY);
+        job_sweep(job, POLL_COLD);
+    }
+}
+
+void job_serve_others(struct job *job)
+{
+    serve_others(job, clock_now());
+    if (job->crowded)
+        sched_yield();
+}
+
+/* Sleepers wake by the clock, so that no sender ever has to look for them. */
+enum poll waiter_idle(struct waiter *waiter, struct job *job)
+{
+    if (job->crowded && waiter->pauses <= PLAIN_YIELDS) {
+        sched_yield();
+        return POLL_HOT;
+    }
+    const uint64_t now = clock_now();
+    if (!waiter->since)
+        waiter->since = now;
+    const uint64_t waited = now - waiter->since;
+    serve_others(job, now);
+    if (job->throttled ? waited > THROTTLED_SLEEP_AFTER
+                       : waited > SLEEP_AFTER && !job->host.progress)
+        clock_sleep(min_size(waited / 8, LONGEST_SLEEP));
+    else if (job->crowded || (waited > YIELD_AFTER && waiter->pauses % POLLS_A_YIELD == 0))
+        sched_yield();
+    return POLL_COLD;
+}
+
+static void investigate(shmcoll_comm *comm, enum poll poll)
+{
+    struct channel *channel = comm_channel(comm);
+    const struct host_hooks *host = &comm->job->host;
+    const int awaited =
+        channel->awaited_writer != NOBODY ? channel->awaited_writer : channel->awaited_reader;
+    store_relaxed(&channel->board->awaited_since, comm->watch.since);
+    store_relaxed(&channel->board->awaited_call, channel->calls);
+    store_relaxed(&channel->board->awaited,
+                  awaited == NOBODY ? NOBODY : peer_member(channel, awaited));
+    channel_diagnose(channel);
+    if (poll == POLL_COLD && host->is_revoked && host->is_revoked(comm))
+        channel_break(channel, fail(SHMCOLL_ERR_REVOKED, "the communicator was revoked"));
+}
+
+bool comm_poll_cold(shmcoll_comm *comm, struct op *op, enum poll poll)
+{
+    struct channel *channel = comm_channel(comm);
+    struct watch *watch = &comm->watch;
+    channel->awaited_writer = channel->awaited_reader = NOBODY;
+    if (channel->fault || op_step(op) || channel_status(channel))
+        return true;
+    const uint64_t now = clock_now(), progress = channel->moves + channel->calls;
+    if (watch->moves != progress) {
+        *watch = (struct watch){ progress, now, now + FIRST_CHECK };
+    } else if (now >= watch->next_check) {
+        investigate(comm, poll);
+        watch->next_check = now + min_size(FIRST_CHECK + (now - watch->since) / 4, LONGEST_CHECK);
+    }
+    return channel->fault;
+}
+
+shmcoll_status comm_finish(shmcoll_comm *comm, struct op *op)
+{
+    struct channel *channel = comm_channel(comm);
+    struct waiter waiter = { 0 };
+    while (!comm_poll(comm, op, waiter_pause(&waiter, comm->job, channel->moves)))
+        continue;
+    return channel_status(channel);
+}

@@ -1,0 +1,40 @@
+/* The one way to wait: spin briefly, then serve everything else while yielding, then sleep. */
+#pragma once
+
+#include "comm/comm.h"
+
+enum poll {
+    POLL_HOT,       /* only step */
+    POLL_COLD,      /* also look for failures and mismatches */
+    POLL_BACKGROUND /* likewise, but call neither MPI nor the user's code */
+};
+
+/* Starts zeroed. */
+struct waiter {
+    uint64_t progress, since;
+    unsigned pauses;
+};
+
+enum poll waiter_idle(struct waiter *waiter, struct job *job);
+/* One round of a waiter's duties, for a test that found its request incomplete. */
+void job_serve_others(struct job *job);
+
+/* Pauses once, and says how to poll next. A change in `progress` starts the wait afresh. */
+INLINE enum poll waiter_pause(struct waiter *waiter, struct job *job, uint64_t progress)
+{
+    if (waiter->progress != progress)
+        *waiter = (struct waiter){ progress, 0, 0 };
+    if (unlikely(waiter->pauses++ >= job->spins))
+        return waiter_idle(waiter, job);
+    cpu_relax();
+    return POLL_HOT;
+}
+
+bool comm_poll_cold(shmcoll_comm *comm, struct op *op, enum poll poll);
+
+/* Steps the communicator's running call. True once it has ended, well or not. */
+INLINE bool comm_poll(shmcoll_comm *comm, struct op *op, enum poll poll)
+{
+    return likely(poll == POLL_HOT) ? op_step(op) || comm_channel(comm)->fault
+                                    : comm_poll_cold(comm, op, poll);
+}

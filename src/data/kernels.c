@@ -1,0 +1,259 @@
+#include "data/kernels.h"
+#include "data/half.h"
+
+#ifdef __x86_64__
+#include <immintrin.h>
+#endif
+
+#ifndef KERNEL_SET
+#define KERNEL_SET baseline
+#endif
+#define PASTE(a, b) a##b
+#define TABLE(set) PASTE(kernels_, set)
+#define QUOTE(word) #word
+#define NAME(set) QUOTE(set)
+
+/* `out` is an input or apart from it, never shifted against it. */
+#ifdef __clang__
+#define INDEPENDENT _Pragma("clang loop vectorize(assume_safety)")
+#else
+#define INDEPENDENT _Pragma("GCC ivdep")
+#endif
+
+enum { BLOCK = 256 }; /* bytes accumulated at a time: they fit the vector registers */
+
+/* NOLINTBEGIN(bugprone-macro-parentheses): these arguments are types */
+#define LOOSE(name, type) typedef type __attribute__((aligned(1), may_alias)) name
+#define PAIR(name, value_type, index_type) \
+    typedef struct __attribute__((packed, may_alias)) { \
+        value_type value; \
+        index_type index; \
+    } name
+LOOSE(i8, int8_t);
+LOOSE(i16, int16_t);
+LOOSE(i32, int32_t);
+LOOSE(i64, int64_t);
+LOOSE(u8, uint8_t);
+LOOSE(u16, uint16_t);
+LOOSE(u32, uint32_t);
+LOOSE(u64, uint64_t);
+LOOSE(f32, float);
+LOOSE(f64, double);
+LOOSE(f80, long double);
+LOOSE(c32, float _Complex);
+LOOSE(c64, double _Complex);
+LOOSE(c80, long double _Complex);
+PAIR(i16_i32, short, int);
+PAIR(i32_i32, int, int);
+PAIR(i64_i32, long, int);
+PAIR(f32_i32, float, int);
+PAIR(f64_i32, double, int);
+PAIR(f80_i32, long double, int);
+PAIR(f32_f32, float, float);
+PAIR(f64_f64, double, double);
+
+#define SUM(a, b) ((a) + (b))
+#define PROD(a, b) ((a) * (b))
+#define WRAP(a, b) (1u * (a) * (b)) /* small unsigned types would multiply as int */
+#define MIN(a, b) ((b) < (a) ? (b) : (a))
+#define MAX(a, b) ((b) > (a) ? (b) : (a))
+#define LAND(a, b) (((a) != 0) & ((b) != 0))
+#define LOR(a, b) (((a) != 0) | ((b) != 0))
+#define LXOR(a, b) (((a) != 0) ^ ((b) != 0))
+#define BAND(a, b) ((a) & (b))
+#define BOR(a, b) ((a) | (b))
+#define BXOR(a, b) ((a) ^ (b))
+#define WINS_TIE(a, b) ((b).value == (a).value && (b).index < (a).index)
+#define MINLOC(a, b) ((b).value < (a).value || WINS_TIE(a, b) ? (b) : (a))
+#define MAXLOC(a, b) ((b).value > (a).value || WINS_TIE(a, b) ? (b) : (a))
+#define AS_IS(a) (a)
+#define DIVIDED(a) ((a) / divisor)
+#define BFLOAT16_DIVIDED(a) bfloat16_of_float(DIVIDED(a))
+
+/* A fold_kernel over elements of type T, which LOAD turns into A and STORE turns back. */
+#define FOLD_AS(name, T, A, OP, LOAD, STORE) \
+    INLINE void name##_block(T *out, const char *const *in, unsigned inputs, size_t at, \
+                             size_t count, unsigned divisor) \
+    { \
+        A sum[BLOCK / sizeof(A)]; \
+        (void)divisor; \
+        for (size_t i = 0; i < count; i++) \
+            sum[i] = LOAD(((const T *)in[0])[at + i]); \
+        for (unsigned k = 1; k < inputs; k++) \
+            for (size_t i = 0; i < count; i++) { \
+                const A next = LOAD(((const T *)in[k])[at + i]); \
+                sum[i] = OP(sum[i], next); \
+            } \
+        for (size_t i = 0; i < count; i++) \
+            out[at + i] = STORE(sum[i]); \
+    } \
+    static __attribute__((noinline)) void name##_many(T *out, const char *const *in, \
+                                                      unsigned inputs, size_t count, \
+                                                      unsigned divisor) \
+    { \
+        size_t at = 0; \
+        for (; count - at >= BLOCK / sizeof(A); at += BLOCK / sizeof(A)) \
+            name##_block(out, in, inputs, at, BLOCK / sizeof(A), divisor); \
+        for (; at < count; at++) \
+            name##_block(out, in, inputs, at, 1, divisor); \
+    } \
+    static void name(char *out, const char *const *in, unsigned inputs, size_t bytes, \
+                     unsigned divisor) \
+    { \
+        if (inputs > 2) { \
+            name##_many((T *)out, in, inputs, bytes / sizeof(T), divisor); \
+            return; \
+        } \
+        const T *left = (const T *)in[0], *right = (const T *)in[1]; \
+        INDEPENDENT for (size_t i = 0; i < bytes / sizeof(T); i++) \
+        { \
+            const A a = LOAD(left[i]), b = LOAD(right[i]), result = OP(a, b); \
+            ((T *)out)[i] = STORE(result); \
+        } \
+    }
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+#define FOLD(T, OP) FOLD_AS(OP##_##T, T, T, OP, AS_IS, AS_IS)
+#define ORDERED(T) FOLD(T, MIN) FOLD(T, MAX)
+/* Signed types share these: the bits are the same, and unsigned overflow is defined. */
+#define UNSIGNED(T) \
+    ORDERED(T) \
+    FOLD(T, SUM) FOLD(T, WRAP) FOLD(T, LAND) FOLD(T, LOR) FOLD(T, LXOR) FOLD(T, BAND) \
+        FOLD(T, BOR) FOLD(T, BXOR)
+#define COMPLEX(T) FOLD(T, SUM) FOLD(T, PROD)
+#define REAL(T) ORDERED(T) COMPLEX(T) FOLD_AS(AVG_##T, T, T, SUM, AS_IS, DIVIDED)
+#define LOCATED(T) FOLD(T, MINLOC) FOLD(T, MAXLOC)
+#define BFLOAT16(OP) FOLD_AS(OP##_b16, u16, float, OP, float_of_bfloat16, bfloat16_of_float)
+
+/* clang-format off */
+UNSIGNED(u8) UNSIGNED(u16) UNSIGNED(u32) UNSIGNED(u64)
+ORDERED(i8) ORDERED(i16) ORDERED(i32) ORDERED(i64)
+REAL(f32) REAL(f64) REAL(f80)
+COMPLEX(c32) COMPLEX(c64) COMPLEX(c80)
+LOCATED(i16_i32) LOCATED(i32_i32) LOCATED(i64_i32) LOCATED(f32_i32)
+LOCATED(f64_i32) LOCATED(f80_i32) LOCATED(f32_f32) LOCATED(f64_f64)
+BFLOAT16(SUM) BFLOAT16(PROD) BFLOAT16(MIN) BFLOAT16(MAX)
+FOLD_AS(AVG_b16, u16, float, SUM, float_of_bfloat16, BFLOAT16_DIVIDED)
+
+static void widen(shmcoll_type type, char *floats, const char *halves, size_t count)
+/* clang-format on */
+{
+    f32 *to = (f32 *)floats;
+    const u16 *from = (const u16 *)halves;
+    size_t i = 0;
+    if (type == SHMCOLL_BFLOAT16)
+        for (; i < count; i++)
+            to[i] = float_of_bfloat16(from[i]);
+#ifdef __F16C__
+    for (; i + 8 <= count; i += 8)
+        _mm256_storeu_ps((void *)(to + i), _mm256_cvtph_ps(_mm_loadu_si128((void *)(from + i))));
+#endif
+    for (; i < count; i++)
+        to[i] = float_of_float16(from[i]);
+}
+
+static void narrow(shmcoll_type type, char *halves, const char *floats, size_t count)
+{
+    u16 *to = (u16 *)halves;
+    const f32 *from = (const f32 *)floats;
+    size_t i = 0;
+    if (type == SHMCOLL_BFLOAT16)
+        for (; i < count; i++)
+            to[i] = bfloat16_of_float(from[i]);
+#ifdef __F16C__
+    for (; i + 8 <= count; i += 8)
+        _mm_storeu_si128((void *)(to + i), _mm256_cvtps_ph(_mm256_loadu_ps((void *)(from + i)),
+                                                           _MM_FROUND_TO_NEAREST_INT));
+#endif
+    for (; i < count; i++)
+        to[i] = float16_of_float(from[i]);
+}
+
+/* Compilers do not vectorise float16 conversions, so blocks go through the float kernels. */
+static void fold_float16(fold_kernel *combine, fold_kernel *finish, char *out,
+                         const char *const *in, unsigned inputs, size_t bytes, unsigned divisor)
+{
+    _Alignas(CACHE_LINE) char sum[4 * BLOCK], next[4 * BLOCK];
+    for (size_t at = 0; at < bytes; at += sizeof sum / 2) {
+        const size_t count = min_size(bytes - at, sizeof sum / 2) / 2;
+        widen(SHMCOLL_FLOAT16, sum, in[0] + at, count);
+        for (unsigned k = 1; k < inputs; k++) {
+            widen(SHMCOLL_FLOAT16, next, in[k] + at, count);
+            (k + 1 < inputs ? combine : finish)(sum, (const char *[]){ sum, next }, 2,
+                                                count * sizeof(float), divisor);
+        }
+        narrow(SHMCOLL_FLOAT16, out + at, sum, count);
+    }
+}
+
+#define FLOAT16(OP, COMBINE) \
+    static void OP##_f16(char *out, const char *const *in, unsigned inputs, size_t bytes, \
+                         unsigned divisor) \
+    { \
+        fold_float16(COMBINE##_f32, OP##_f32, out, in, inputs, bytes, divisor); \
+    }
+
+/* clang-format off */
+FLOAT16(SUM, SUM) FLOAT16(PROD, PROD) FLOAT16(MIN, MIN) FLOAT16(MAX, MAX) FLOAT16(AVG, SUM)
+
+static void stream(char *to, const char *from, size_t bytes)
+/* clang-format on */
+{
+    size_t done = 0;
+#if defined(__AVX2__)
+    for (; done + 32 <= bytes; done += 32)
+        _mm256_stream_si256((void *)(to + done), _mm256_loadu_si256((void *)(from + done)));
+#elif defined(__x86_64__)
+    for (; done + 16 <= bytes; done += 16)
+        _mm_stream_si128((void *)(to + done), _mm_loadu_si128((void *)(from + done)));
+#endif
+    memcpy(to + done, from + done, bytes - done);
+#ifdef __x86_64__
+    _mm_sfence(); /* a release store does not wait for streaming stores */
+#endif
+}
+
+#define USE(OP, T) [OP_##OP] = OP##_##T
+#define LOGICAL_ROW(U) USE(LAND, U), USE(LOR, U), USE(LXOR, U)
+#define BITWISE_ROW(U) USE(BAND, U), USE(BOR, U), USE(BXOR, U)
+#define INTEGER_ROW(T, U) \
+    USE(SUM, U), [OP_PROD] = WRAP_##U, [OP_MIN] = MIN_##T, [OP_MAX] = MAX_##T, LOGICAL_ROW(U), \
+                 BITWISE_ROW(U)
+#define COMPLEX_ROW(T) USE(SUM, T), USE(PROD, T)
+#define REAL_ROW(T) COMPLEX_ROW(T), USE(MIN, T), USE(MAX, T), USE(AVG, T)
+#define PAIR_ROW(T) USE(MINLOC, T), USE(MAXLOC, T)
+
+const struct kernels TABLE(KERNEL_SET) = {
+    .name = NAME(KERNEL_SET),
+    .fold = {
+        [SHMCOLL_BYTE] = { BITWISE_ROW(u8) },
+        [SHMCOLL_BOOL] = { LOGICAL_ROW(u8) },
+        [SHMCOLL_INT8] = { INTEGER_ROW(i8, u8) },
+        [SHMCOLL_INT16] = { INTEGER_ROW(i16, u16) },
+        [SHMCOLL_INT32] = { INTEGER_ROW(i32, u32) },
+        [SHMCOLL_INT64] = { INTEGER_ROW(i64, u64) },
+        [SHMCOLL_UINT8] = { INTEGER_ROW(u8, u8) },
+        [SHMCOLL_UINT16] = { INTEGER_ROW(u16, u16) },
+        [SHMCOLL_UINT32] = { INTEGER_ROW(u32, u32) },
+        [SHMCOLL_UINT64] = { INTEGER_ROW(u64, u64) },
+        [SHMCOLL_FLOAT16] = { REAL_ROW(f16) },
+        [SHMCOLL_BFLOAT16] = { REAL_ROW(b16) },
+        [SHMCOLL_FLOAT] = { REAL_ROW(f32) },
+        [SHMCOLL_DOUBLE] = { REAL_ROW(f64) },
+        [SHMCOLL_LONG_DOUBLE] = { REAL_ROW(f80) },
+        [SHMCOLL_FLOAT_COMPLEX] = { COMPLEX_ROW(c32) },
+        [SHMCOLL_DOUBLE_COMPLEX] = { COMPLEX_ROW(c64) },
+        [SHMCOLL_LONG_DOUBLE_COMPLEX] = { COMPLEX_ROW(c80) },
+        [SHMCOLL_SHORT_INT] = { PAIR_ROW(i16_i32) },
+        [SHMCOLL_INT_INT] = { PAIR_ROW(i32_i32) },
+        [SHMCOLL_LONG_INT] = { PAIR_ROW(i64_i32) },
+        [SHMCOLL_FLOAT_INT] = { PAIR_ROW(f32_i32) },
+        [SHMCOLL_DOUBLE_INT] = { PAIR_ROW(f64_i32) },
+        [SHMCOLL_LONG_DOUBLE_INT] = { PAIR_ROW(f80_i32) },
+        [SHMCOLL_FLOAT_FLOAT] = { PAIR_ROW(f32_f32) },
+        [SHMCOLL_DOUBLE_DOUBLE] = { PAIR_ROW(f64_f64) },
+    },
+    .widen = widen,
+    .narrow = narrow,
+    .stream = stream,
+};

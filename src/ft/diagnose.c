@@ -1,0 +1,101 @@
+#include "ft/diagnose.h"
+
+#include <inttypes.h>
+
+shmcoll_status peer_failure(const struct channel *channel, int peer)
+{
+    const struct member *member = segment_member(channel->segment, peer_member(channel, peer));
+    const enum member_state state = member_state(channel->segment, peer_member(channel, peer));
+    if (peer == channel->rank)
+        return fail(SHMCOLL_ERR_EXPELLED, "this rank (%d) stalled and was expelled", peer);
+    return fail(SHMCOLL_ERR_PROC_FAILED, "rank %d (world rank %d, pid %d) %s", peer,
+                member->world_rank, member->pid,
+                state == DEAD       ? "died"
+                : state == EXPELLED ? "stalled and was expelled"
+                : state == LEFT     ? "left the job while it was still needed"
+                                    : "freed the communicator while it was still needed");
+}
+
+static shmcoll_status find_fault(const struct channel *channel)
+{
+    if (state_is_failed(member_state(channel->segment, channel->segment->rank)))
+        return peer_failure(channel, channel->rank);
+    for (int peer = 0; peer < channel->size; peer++)
+        if (state_is_failed(member_state(channel->segment, peer_member(channel, peer))))
+            return peer_failure(channel, peer);
+    for (int peer = 0; peer < channel->size; peer++) {
+        const struct board *board = channel->peers[peer].board;
+        const uint32_t fault = load_acquire(&board->fault);
+        if (fault)
+            return fail((shmcoll_status)fault, "%s", board->fault_text);
+        if (load_acquire(&board->revoked))
+            return fail(SHMCOLL_ERR_REVOKED, "rank %d revoked the communicator", peer);
+    }
+    return SHMCOLL_SUCCESS;
+}
+
+shmcoll_status channel_inspect(struct channel *channel)
+{
+    if (channel->fault)
+        return fail(channel->fault, "%s", channel->board->fault_text);
+    const uint32_t alarm = load_acquire(channel->alarm);
+    const shmcoll_status status = find_fault(channel);
+    if (status)
+        channel_break(channel, status);
+    else
+        channel->alarm_seen = alarm;
+    return status;
+}
+
+/* The peer's signature for our present call, if it has got there and not too far beyond. */
+static bool read_signature(const struct channel *channel, int peer, uint64_t *signature)
+{
+    const struct board *board = channel->peers[peer].board;
+    if (load_acquire(&board->entered) < channel->calls)
+        return false;
+    *signature = load_acquire(&board->signatures[channel->calls % SIGNATURE_HISTORY]);
+    return load_acquire(&board->entered) < channel->calls + SIGNATURE_HISTORY - 1;
+}
+
+static bool is_still_missing(const struct channel *channel, int peer, bool as_writer)
+{
+    struct board *board = channel->peers[peer].board;
+    const uint64_t key = as_writer ? channel->awaited_message : channel->awaited_receipt;
+    return as_writer ? load_acquire(&channel_slot(channel, board, key)->key) != key
+                     : !key_before(key, load_acquire(&board->consumed));
+}
+
+static void examine(struct channel *channel, int peer, bool as_writer)
+{
+    const struct board *board = channel->peers[peer].board;
+    const int member = peer_member(channel, peer);
+    member_probe(channel->segment, member);
+    /* Read before is_still_missing, or we could blame a peer that delivered and then left. */
+    const bool gone = peer_is_gone(channel, peer);
+    const bool past = !key_before(load_acquire(&board->consumed),
+                                  channel->call_key + ((uint64_t)1 << ROUND_BITS));
+    uint64_t theirs;
+    if ((gone ? channel_inspect(channel) : channel_status(channel)) ||
+        !is_still_missing(channel, peer, as_writer))
+        return;
+    if (read_signature(channel, peer, &theirs) && theirs != channel->signature) {
+        channel_mismatch(channel, peer, theirs, channel->signature);
+    } else if (past) {
+        set_error("rank %d finished call %" PRIu64 " without sending what rank %d expects in %s",
+                  peer, channel->calls, channel->rank,
+                  collective_name(signature_kind(channel->signature)));
+        channel_break(channel, SHMCOLL_ERR_MISMATCH);
+    } else if (gone) {
+        channel_break(channel, peer_failure(channel, peer));
+    } else if (load_relaxed(&board->queued)) {
+        member_ring(channel->segment, member);
+    }
+}
+
+void channel_diagnose(struct channel *channel)
+{
+    if (channel->awaited_writer != NOBODY)
+        examine(channel, channel->awaited_writer, true);
+    if (channel->awaited_reader != NOBODY)
+        examine(channel, channel->awaited_reader, false);
+}

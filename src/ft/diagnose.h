@@ -1,0 +1,38 @@
+/* Why a call cannot, or must not, succeed. */
+#pragma once
+
+#include "ft/member.h"
+#include "shm/channel.h"
+
+/* Looks at every member after an alarm. On a fault, also sets this thread's last error. */
+COLD shmcoll_status channel_inspect(struct channel *channel);
+/* Examines the ranks that a step just found itself waiting for, and rings those that may sleep. */
+void channel_diagnose(struct channel *channel);
+/* Sets this thread's last error to say what became of `peer`, and returns the matching status. */
+COLD shmcoll_status peer_failure(const struct channel *channel, int peer);
+
+/* Also called when a call ends, since the memory that it read may have been reclaimed. */
+INLINE shmcoll_status channel_status(struct channel *channel)
+{
+    atomic_thread_fence(memory_order_acquire);
+    return likely(load_relaxed(channel->alarm) == channel->alarm_seen) ? SHMCOLL_SUCCESS
+                                                                       : channel_inspect(channel);
+}
+
+INLINE int peer_member(const struct channel *channel, int peer)
+{
+    return offer_member(channel->peers[peer].offer);
+}
+
+INLINE bool peer_has_closed(const struct channel *channel, int peer)
+{
+    return load_acquire(&channel->peers[peer].board->generation) !=
+           offer_generation(channel->peers[peer].offer);
+}
+
+/* Whether the peer will never again act on this communicator, or is to be treated so. */
+INLINE bool peer_is_gone(const struct channel *channel, int peer)
+{
+    return member_state(channel->segment, peer_member(channel, peer)) != ALIVE ||
+           peer_has_closed(channel, peer);
+}

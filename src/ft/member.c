@@ -1,0 +1,62 @@
+#include "ft/member.h"
+#include "shm/board.h"
+
+#include <errno.h>
+#include <linux/futex.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+void member_condemn(const struct segment *segment, int member, enum member_state state)
+{
+    _Atomic uint32_t *word = &segment_member(segment, member)->state;
+    for (uint32_t old = ALIVE; old == ALIVE || (old == EXPELLED && state == DEAD);)
+        if (atomic_compare_exchange_strong(word, &old, state)) {
+            atomic_fetch_add(&segment->header->alarm, 1);
+            return;
+        }
+}
+
+enum member_state member_probe(const struct segment *segment, int member)
+{
+    const enum member_state state = member_state(segment, member);
+    if (state != ALIVE && state != EXPELLED)
+        return state;
+    pthread_mutex_t *life = &segment_member(segment, member)->life;
+    const int outcome = pthread_mutex_trylock(life);
+    if (outcome == EBUSY)
+        return state;
+    member_condemn(segment, member, DEAD);
+    if (outcome == 0 || outcome == EOWNERDEAD)
+        pthread_mutex_unlock(life);
+    return member_state(segment, member);
+}
+
+void member_leave(const struct segment *segment)
+{
+    uint32_t alive = ALIVE;
+    atomic_compare_exchange_strong(&segment_member(segment, segment->rank)->state, &alive, LEFT);
+}
+
+void member_reclaim(const struct segment *segment, int member)
+{
+    struct member *record = segment_member(segment, member);
+    if (load_relaxed(&record->reclaimed) || atomic_exchange(&record->reclaimed, true))
+        return;
+    /* First, so that a rank which reads the zeros finds the alarm when its call ends. */
+    atomic_fetch_add(&segment->header->alarm, 1);
+    const struct geometry *geometry = &segment->geometry;
+    segment_discard(segment, segment_region(segment, member), geometry->pool);
+    segment_discard(segment, segment_heap(segment, member), geometry->heap);
+    for (uint32_t index = 0; index < load_acquire(&record->boards); index++) {
+        struct board *board = board_at(segment, member, index);
+        const char *spare = board_spare(segment, board)->bytes;
+        segment_discard(segment, spare, (size_t)((char *)board + geometry->board - spare));
+    }
+}
+
+void member_ring(const struct segment *segment, int member)
+{
+    _Atomic uint32_t *doorbell = &segment_member(segment, member)->doorbell;
+    atomic_fetch_add(doorbell, 1);
+    syscall(SYS_futex, doorbell, FUTEX_WAKE, 1, NULL, NULL, 0);
+}

@@ -1,0 +1,119 @@
+#include "mpi/host.h"
+
+#include <dlfcn.h>
+#include <link.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+struct host host;
+static void *library;
+
+static const char *file_holding(const void *address)
+{
+    Dl_info info;
+    return address && dladdr(address, &info) ? info.dli_fname : NULL;
+}
+
+static const char *base_name(const char *path)
+{
+    return strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
+}
+
+static const char *find_mpi_file(void)
+{
+    static const char probe[] = "PMPI_Comm_rank"; /* which we do not define */
+    const char *file = file_holding(dlsym(RTLD_NEXT, probe));
+    for (const struct link_map *map = _r_debug.r_map; map && !file; map = map->l_next) {
+        void *object = *map->l_name ? dlopen(map->l_name, RTLD_LAZY | RTLD_NOLOAD) : NULL;
+        if (object) {
+            file = file_holding(dlsym(object, probe));
+            dlclose(object);
+        }
+    }
+    return file;
+}
+
+static void find_library(void)
+{
+    const char *file = find_mpi_file();
+    library = file ? dlopen(file, RTLD_LAZY | RTLD_NOLOAD) : NULL;
+    if (!file || !library)
+        return;
+    const char *family = strstr(base_name(file), "mpi_abi")        ? "mpiabi"
+                         : dlsym(library, "ompi_mpi_comm_world") ? "openmpi"
+                                                                   : "mpich";
+    if (strcmp(family, FAMILY) != 0) { /* handles differ in size, so we cannot even pass calls on */
+        say("this program uses %s, which needs libshmcoll-%s.so, but libshmcoll-" FAMILY
+            ".so is preloaded; `shmcoll run` picks the right one",
+            file, family);
+        _exit(1);
+    }
+}
+
+static void *in_library(const char *name)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, find_library);
+    return library ? dlsym(library, name) : NULL;
+}
+
+void *host_global(const char *name)
+{
+    void *copy = dlsym(RTLD_DEFAULT, name); /* an executable may hold the live copy */
+    return copy ? copy : in_library(name);
+}
+
+#define RESOLVE(name) &&(*(void **)&host.name = in_library("PMPI_" #name))
+
+bool host_open(void)
+{
+    if (!(true HOST_FUNCTIONS(RESOLVE)))
+        return false;
+    *(void **)&host.Comm_is_revoked = in_library("PMPIX_Comm_is_revoked");
+    host.world = MPI_COMM_WORLD;
+    host.null_comm = MPI_COMM_NULL;
+    host.byte = MPI_BYTE;
+    host.null_type = MPI_DATATYPE_NULL;
+    host.null_request = MPI_REQUEST_NULL;
+    return true;
+}
+
+void (*entry_resolve(struct entry *entry, bool profiled))(void)
+{
+    char own[64], extension[64];
+    snprintf(own, sizeof own, "%s%s", profiled ? "P" : "", entry->name_text);
+    snprintf(extension, sizeof extension, "PMPIX%s", strchr(entry->name_text, '_'));
+    void *in_host = in_library(own), *next = profiled ? NULL : dlsym(RTLD_NEXT, own);
+    /* Open MPI 4 has the persistent collectives as extensions. */
+    void *found = next ? next : in_host ? in_host : in_library(extension);
+    if (!found) {
+        say("the program called %s, which its MPI library does not have", own);
+        _exit(1);
+    }
+    void (*target)(void);
+    memcpy(&target, &found, sizeof target);
+    store_relaxed(profiled ? &entry->profiled : &entry->next, target);
+    return target;
+}
+
+static bool is_fortran_binding(const char *file)
+{
+    static const char *const names[] = { "libmpifort", "libmpichfort", "libmpi_mpifh",
+                                         "libmpi_usempi" };
+    for (size_t i = 0; file && i < LENGTH(names); i++)
+        if (strncmp(base_name(file), names[i], strlen(names[i])) == 0)
+            return true;
+    return false;
+}
+
+bool entry_classify_caller(struct entry *entry, const void *caller)
+{
+    const char *ours = file_holding(&library);
+    const char *first = file_holding(dlsym(RTLD_DEFAULT, entry->name_text));
+    const char *file = file_holding(caller);
+    const bool serves = is_fortran_binding(file) || (file && file == first && file != ours);
+    store_relaxed(serves ? &entry->last_fortran_caller : &entry->last_other_caller, caller);
+    return serves;
+}

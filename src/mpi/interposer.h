@@ -1,0 +1,89 @@
+/* What the parts of the interposer share. */
+#pragma once
+
+#include "comm/call.h"
+#include "mpi/handle_map.h"
+#include "mpi/host.h"
+
+enum { DECLINED = -1 }; /* in place of an MPI error code: the host gets the call */
+
+enum { CALLS_A_PROGRESS = 256 }; /* a loop of calls that never wait must not starve the host */
+
+enum form { BLOCKING, NONBLOCKING, PERSISTENT, FORMS };
+
+/* What became of a call. All ranks of a correct program reach the same one. */
+enum outcome {
+    ACCELERATED,
+    NOT_INITIALISED,
+    SETUP_FAILED,
+    PRELOAD_MISSING,
+    GPU_PRESENT,
+    NOTHING_SHARED,
+    INTERCOMMUNICATOR,
+    FOREIGN_RANKS,
+    SEVERAL_NODES,
+    MEMORY_CAP,
+    NOT_YET_SET_UP,
+    DISABLED,
+    TUNED_OFF,
+    UNSUPPORTED_ARGUMENT,
+    USER_OP_IN_BACKGROUND,
+    OUTCOMES
+};
+
+struct interposer {
+    struct job *job;        /* NULL while every call goes to the host */
+    enum outcome inactive;  /* and why */
+    bool attentive;         /* a setting wants a look at each call */
+    bool rejects_aliasing;  /* the host refuses a reduction into its own input */
+    MPI_Comm private_world; /* it returns errors */
+    MPI_Group world_group;
+    int world_rank, node; /* a node is named by its lowest world rank */
+    shmcoll_comm *alone;  /* stands for every one-rank communicator */
+};
+
+extern struct interposer interposer;
+/* The value is a shmcoll_comm, or an outcome for communicators that go to the host. */
+extern struct handle_map comm_map;
+
+/* Called before the host's MPI_Init. */
+void roll_call_answer(void);
+/* The rank that is known to lack the preload, or -1. */
+int roll_call_find_absent(int world_size);
+void roll_call_end(void);
+bool gpu_in_use(void);
+void host_progress(void);
+
+/* A communicator's state, set up on the spot if the call is one that may wait. */
+COLD void *comm_resolve(MPI_Comm handle, enum form form);
+/* Sends an error to the communicator's handler, and returns the MPI code. */
+COLD int raise_status(const shmcoll_comm *comm, shmcoll_status status);
+COLD int raise_code(const shmcoll_comm *comm, int code);
+
+/* Gives a prepared request an MPI handle. */
+int request_publish(shmcoll_request *request, MPI_Request *handle);
+void request_handles_free(void);
+
+struct call_record {
+    enum collective kind;
+    enum form form;
+    enum outcome outcome;
+    size_t bytes;
+    uint64_t nanoseconds;
+    int last_rank; /* the node rank that was waited for last, or NOBODY */
+};
+void report_count(struct call_record record);
+/* Collects what needs the job, before it is left. */
+void report_snapshot(const struct job *job);
+void report_print(void);
+
+/* Runs a call and undoes it, so that the host can run it too. DECLINED if all went well. */
+int verify_begin(shmcoll_comm *comm, struct op *op);
+/* Compares the two results if a verification is under way, and keeps ours. */
+int verify_end(int host_code);
+uint64_t verify_differences(void);
+
+INLINE bool is_outcome(const void *state)
+{
+    return (uintptr_t)state < OUTCOMES;
+}

@@ -1,0 +1,112 @@
+/*
+ * What one rank shows the others on one communicator:
+ *
+ *   struct board | RING slots | one spare buffer
+ *
+ * Only the owner writes here, except where a field says otherwise.
+ */
+#pragma once
+
+#include "group/bitmap.h"
+#include "shm/segment.h"
+
+enum { RING = 64, SIGNATURE_HISTORY = 4 };
+
+/* A small message travels with the key that announces it; a larger one leaves a parcel here. */
+struct slot {
+    /* Stored with release after the rest; readers load it with acquire. */
+    _Atomic uint64_t key;
+    uint64_t signature; /* the call that sent it, and in the low bits an enum carriage */
+    char payload[];
+};
+
+enum carriage {
+    IN_SLOT,
+    HANDED_OVER, /* in a pool buffer that its only reader may write next */
+    SHARED_OUT,  /* in a buffer that counts its readers down */
+    LENT         /* in the sender's own heap block */
+};
+
+struct parcel {
+    uint64_t offset; /* of the bytes, in the segment */
+    uint64_t stamp;  /* the buffer's state as posted */
+};
+
+/* Room for one chunk. */
+struct buffer {
+    /* Claims so far << 16 | readers left. Any rank may claim it by CAS while it has no reader. */
+    _Alignas(LINE_PAIR) _Atomic uint64_t state;
+    _Alignas(LINE_PAIR) char bytes[];
+};
+
+/* A rank's part in an agreement. Two alternate, so that a slow reader is never overtaken. */
+struct ballot {
+    _Atomic uint64_t round; /* stored with release after flag and value */
+    uint32_t flag;
+    uint64_t value;
+    uint32_t proposed_flag; /* these two are published by a CAS on `decision` */
+    uint64_t proposed_failed[BITMAP_WORDS(SHMCOLL_MAX_RANKS)];
+};
+
+struct board {
+    /* Stored with release: the owner has read all messages for it whose key is below this. */
+    _Alignas(LINE_PAIR) _Atomic uint64_t consumed;
+    _Atomic uint64_t entered; /* calls begun; stored with release after the signature */
+    _Atomic uint64_t signatures[SIGNATURE_HISTORY];
+    _Atomic bool queued; /* the owner has requests, so ringing its doorbell may help */
+
+    _Alignas(LINE_PAIR) _Atomic uint32_t generation; /* odd while the communicator is open */
+    _Atomic uint32_t fault;                          /* stored with release after its text */
+    _Atomic bool revoked;
+    _Atomic int awaited; /* for `shmcoll status`: a member or -1, in which call, since when */
+    _Atomic uint64_t awaited_call, awaited_since;
+    _Atomic uint64_t decision;      /* on rank 0's board, by any rank: round << 16 | proposer */
+    /* Creation from a group: `invitation` publishes `offer`, and readers count themselves off. */
+    _Atomic uint64_t invitation, offer, unread;
+    struct ballot ballots[2];
+    char fault_text[ERROR_TEXT];
+};
+
+/* Names an open board to other ranks: generation << 32 | index << 10 | member. Never 0. */
+typedef uint64_t board_offer;
+
+INLINE int offer_member(board_offer offer)
+{
+    return (int)(offer % SHMCOLL_MAX_RANKS);
+}
+
+INLINE uint32_t offer_generation(board_offer offer)
+{
+    return (uint32_t)(offer >> 32);
+}
+
+INLINE struct board *board_at(const struct segment *segment, int member, uint32_t index)
+{
+    return (struct board *)(segment_region(segment, member) + segment->geometry.pool +
+                            index * segment->geometry.board);
+}
+
+INLINE struct board *offer_board(const struct segment *segment, board_offer offer)
+{
+    return board_at(segment, offer_member(offer), (uint32_t)offer / SHMCOLL_MAX_RANKS);
+}
+
+INLINE struct buffer *board_spare(const struct segment *segment, struct board *board)
+{
+    return (struct buffer *)((char *)(board + 1) + RING * segment->geometry.slot);
+}
+
+/* This rank's boards that are free for reuse. The caller serialises access. */
+struct board_stock {
+    uint32_t *indexes;
+    uint32_t count;
+};
+
+shmcoll_status board_open(const struct segment *segment, struct board_stock *stock,
+                          board_offer *offer);
+/* Tells the other ranks that the owner will touch the communicator no more. */
+void board_close(const struct segment *segment, board_offer offer);
+/* For a closed board with empty slots, that no rank can still read. */
+void board_restock(struct board_stock *stock, board_offer offer);
+/* What a rank's first board_open returns, so that the world needs no exchange. */
+board_offer board_first_offer(int member);

@@ -1,0 +1,288 @@
+/*
+ * One rank's end of a communicator's messages. Nothing here waits.
+ *
+ * 1. A message's key is (call, round). The key alone gives its slot on the writer's board, so
+ *    ranks need not know how many messages the others send.
+ * 2. The writer opens a letter once the slot's previous readers are past it, fills it, posts it.
+ * 3. A reader peeks until the key is there, reads, releases, and publishes how far it has come.
+ *
+ * An algorithm posts in rising order of round and reads in rising order of round. It must get by
+ * with one unread message a rank, since only the board's spare buffer is sure to be available.
+ */
+#pragma once
+
+#include "data/copy.h"
+#include "shm/board.h"
+#include "shm/signature.h"
+
+enum {
+    ROUND_BITS = 40,
+    MAX_PEERS = 62,
+    EVERYONE = UINT16_MAX, /* as a count of peers */
+    NOT_LISTED = UINT16_MAX,
+    NOBODY = -1,
+    WINDOW = 16,         /* buffers that a writer may be ahead by */
+    SCRUB_CALLS = 1 << 21 /* keys keep 24 bits of the call; see channel_scrub */
+};
+
+struct peers {
+    uint16_t count;
+    uint16_t self; /* this rank's index in the list, or NOT_LISTED */
+    uint16_t rank[MAX_PEERS];
+};
+
+struct peer {
+    struct board *board;
+    uint64_t consumed; /* a lower bound on board->consumed */
+    board_offer offer;
+};
+
+struct claim {
+    struct buffer *buffer;
+    uint64_t stamp;
+};
+
+/* What a slot of ours last carried. */
+struct sent {
+    uint64_t key;
+    struct claim claim;
+    struct peers readers;
+};
+
+/* The buffers that a channel writes next. */
+struct supply {
+    /* Buffers we last read: their lines are here already, so writing them costs no transfer. */
+    struct claim warm[WINDOW];
+    unsigned warm_top, warm_count;
+    /* Otherwise pool buffers in turn, each with the slot that it last went through. */
+    struct claim own[WINDOW];
+    uint8_t own_slot[WINDOW];
+    unsigned own_next, pool_next;
+};
+
+struct channel {
+    struct board *board;
+    struct peer *peers;
+    const struct segment *segment;
+    char *base;
+    size_t slot_bytes, chunk;
+    int rank, size;
+
+    uint64_t calls, call_key, signature;
+    uint64_t moves; /* messages posted or read, so that a waiter can tell progress */
+    const _Atomic uint32_t *alarm;
+    uint32_t alarm_seen;
+    shmcoll_status fault; /* once set, it stays; the text is on the board */
+
+    /* Left by an attempt that could not proceed. */
+    int awaited_writer, awaited_reader;
+    uint64_t awaited_message, awaited_receipt;
+
+    struct supply supply;
+    struct sent sent[RING];
+};
+
+/* A message being written. */
+struct letter {
+    char *bytes;
+    struct slot *slot;
+    uint64_t key;
+    enum carriage carriage;
+    struct claim claim;
+};
+
+/* `peers` holds the offers, by rank. */
+void channel_init(struct channel *channel, const struct segment *segment, struct peer *peers,
+                  int rank, int size);
+/* Empties the slots and frees their buffers, once no rank can read them. */
+void channel_clear(struct channel *channel);
+void channel_scrub(struct channel *channel);
+/* Fails every present and future call, on all ranks, with this thread's last error. */
+COLD void channel_break(struct channel *channel, shmcoll_status status);
+COLD void channel_mismatch(struct channel *channel, int peer, uint64_t theirs, uint64_t ours);
+bool channel_ask_readers(struct channel *channel, const struct sent *sent);
+/* Whether every message posted so far has been read. */
+bool channel_drained(struct channel *channel);
+/* Finds a buffer for the letter, or returns false. */
+bool channel_claim(struct channel *channel, struct letter *letter, unsigned readers);
+/* Frees a buffer that its readers will never release. Harmless if they have. */
+void claim_abandon(struct claim claim);
+
+#ifdef OBSERVE_MESSAGES /* the simulator prices the lines that move */
+void observe_post(const struct channel *channel, const struct slot *slot, size_t bytes);
+void observe_read(const struct channel *channel, int peer, const struct slot *slot, size_t bytes);
+#else
+#define observe_post(channel, slot, bytes) ((void)(bytes))
+#define observe_read(channel, peer, slot, bytes) ((void)(peer), (void)(bytes))
+#endif
+
+INLINE bool key_before(uint64_t a, uint64_t b)
+{
+    return (int64_t)(a - b) < 0;
+}
+
+/* Never 0, which marks an empty slot. */
+INLINE uint64_t channel_key(const struct channel *channel, uint64_t round)
+{
+    return channel->call_key + round + 1;
+}
+
+/* Calls lie five slots apart, so that one of a few rounds stays clear of the next. */
+INLINE unsigned slot_index(uint64_t key)
+{
+    return (unsigned)((key >> ROUND_BITS) * 5 + key) % RING;
+}
+
+INLINE struct slot *channel_slot(const struct channel *channel, struct board *board, uint64_t key)
+{
+    return (struct slot *)((char *)(board + 1) + slot_index(key) * channel->slot_bytes);
+}
+
+INLINE void channel_begin(struct channel *channel, uint64_t signature)
+{
+    const uint64_t call = ++channel->calls;
+    channel->call_key = call << ROUND_BITS;
+    channel->signature = signature;
+    store_release(&channel->board->signatures[call % SIGNATURE_HISTORY], signature);
+    store_release(&channel->board->entered, call);
+    if (unlikely(call % SCRUB_CALLS == 0))
+        channel_scrub(channel);
+}
+
+INLINE void channel_end(struct channel *channel)
+{
+    store_release(&channel->board->consumed, channel->call_key + ((uint64_t)1 << ROUND_BITS));
+}
+
+/* Fills only the part of `peers` that is read. */
+INLINE const struct peers *one_peer(struct peers *peers, int rank)
+{
+    peers->count = 1;
+    peers->self = NOT_LISTED;
+    peers->rank[0] = (uint16_t)rank;
+    return peers;
+}
+
+INLINE unsigned count_others(const struct channel *channel, const struct peers *peers)
+{
+    return peers->count == EVERYONE ? (unsigned)channel->size - 1
+                                    : peers->count - (unsigned)(peers->self != NOT_LISTED);
+}
+
+/* Most slots have one reader, whose progress we know from its own messages. */
+INLINE bool channel_was_read(struct channel *channel, const struct sent *sent)
+{
+    return (sent->readers.count == 1 &&
+            key_before(sent->key, channel->peers[sent->readers.rank[0]].consumed)) ||
+           channel_ask_readers(channel, sent);
+}
+
+/* Takes the slot for `round`. With `lent`, the letter points there instead of holding bytes. */
+INLINE bool channel_open(struct channel *channel, uint64_t round, size_t bytes, const char *lent,
+                         const struct peers *readers, struct letter *letter)
+{
+    const uint64_t key = channel_key(channel, round);
+    struct sent *sent = &channel->sent[slot_index(key)];
+    if (!channel_was_read(channel, sent))
+        return false;
+    const unsigned others = count_others(channel, readers);
+    struct slot *slot = channel_slot(channel, channel->board, key);
+    *letter = (struct letter){ slot->payload, slot, key, IN_SLOT, { NULL, 0 } };
+    if (lent) {
+        letter->bytes = (char *)lent;
+        letter->carriage = LENT;
+    } else if (bytes > channel->slot_bytes - sizeof *slot &&
+               !channel_claim(channel, letter, others)) {
+        return false;
+    }
+    sent->key = key;
+    sent->claim = letter->claim;
+    if (others == 1 && readers->count == EVERYONE)
+        one_peer(&sent->readers, !channel->rank);
+    else if (others == 1)
+        one_peer(&sent->readers, readers->rank[readers->self == 0]);
+    else
+        sent->readers = *readers;
+    observe_post(channel, slot, bytes);
+    return true;
+}
+
+INLINE void channel_post(struct channel *channel, const struct letter *letter, uint64_t signature)
+{
+    struct slot *slot = letter->slot;
+    if (letter->carriage != IN_SLOT) {
+        const struct parcel parcel = { (uint64_t)(letter->bytes - channel->base),
+                                       letter->claim.stamp };
+        memcpy(slot->payload, &parcel, sizeof parcel);
+    }
+    slot->signature = signature | letter->carriage;
+    store_release(&slot->key, letter->key);
+    channel->moves++;
+}
+
+/* The message of `round` from `peer`, or NULL if it has not come or belongs to another call. */
+INLINE const struct slot *channel_peek(struct channel *channel, int peer, uint64_t round,
+                                       uint64_t signature)
+{
+    const uint64_t key = channel_key(channel, round);
+    struct peer *from = &channel->peers[peer];
+    const struct slot *slot = channel_slot(channel, from->board, key);
+    if (load_acquire(&slot->key) != key) {
+        channel->awaited_writer = peer;
+        channel->awaited_message = key;
+        return NULL;
+    }
+    if (unlikely((slot->signature ^ signature) > CARRIAGE_BITS)) {
+        channel_mismatch(channel, peer, slot->signature, signature);
+        return NULL;
+    }
+    from->consumed = channel->call_key; /* it has finished all earlier calls */
+    return slot;
+}
+
+/* Starts fetching a slot, so that the misses on several overlap. */
+INLINE void channel_expect(const struct channel *channel, int peer, uint64_t round)
+{
+    __builtin_prefetch(
+        channel_slot(channel, channel->peers[peer].board, channel_key(channel, round)));
+}
+
+INLINE struct parcel slot_parcel(const struct slot *slot)
+{
+    struct parcel parcel;
+    memcpy(&parcel, slot->payload, sizeof parcel);
+    return parcel;
+}
+
+INLINE const char *channel_bytes(const struct channel *channel, const struct slot *slot)
+{
+    return (slot->signature & CARRIAGE_BITS) == IN_SLOT ? slot->payload
+                                                        : channel->base + slot_parcel(slot).offset;
+}
+
+/* Ends our reading of a message, `bytes` of which we needed. */
+INLINE void channel_release(struct channel *channel, int peer, const struct slot *slot,
+                            size_t bytes)
+{
+    const enum carriage carriage = (enum carriage)(slot->signature & CARRIAGE_BITS);
+    observe_read(channel, peer, slot, bytes);
+    channel->moves++;
+    if (carriage == IN_SLOT || carriage == LENT)
+        return;
+    const struct parcel parcel = slot_parcel(slot);
+    struct buffer *buffer = (struct buffer *)(channel->base + parcel.offset) - 1;
+    if (carriage == SHARED_OUT) {
+        atomic_fetch_sub_explicit(&buffer->state, 1, memory_order_release);
+        return;
+    }
+    struct supply *supply = &channel->supply;
+    store_release(&buffer->state, parcel.stamp - 1);
+    supply->warm[++supply->warm_top % WINDOW] = (struct claim){ buffer, parcel.stamp - 1 };
+    supply->warm_count += supply->warm_count < WINDOW;
+}
+
+/* Publishes that we have released all our messages up to and including `round`. */
+INLINE void channel_consumed(struct channel *channel, uint64_t round)
+{
+    store_release(&channel->board->consumed, channel_key(channel, round) + 1);
+}

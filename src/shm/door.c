@@ -1,0 +1,159 @@
+#include "shm/door.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <poll.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/random.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+enum { CALLERS_AT_A_TIME = 64, SOCKET_TYPE = SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK };
+
+/* A one-byte message that carries one descriptor. */
+struct envelope {
+    char byte;
+    struct iovec vector;
+    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))];
+    struct msghdr message;
+};
+
+static struct cmsghdr *envelope_init(struct envelope *envelope)
+{
+    memset(envelope, 0, sizeof *envelope);
+    envelope->vector = (struct iovec){ &envelope->byte, 1 };
+    envelope->message = (struct msghdr){ .msg_iov = &envelope->vector,
+                                         .msg_iovlen = 1,
+                                         .msg_control = envelope->control,
+                                         .msg_controllen = sizeof envelope->control };
+    return (struct cmsghdr *)envelope->control;
+}
+
+static struct door_address address_prefix(const char *job_name)
+{
+    uint64_t hash = 0xcbf29ce484222325 ^ geteuid(); /* FNV-1a */
+    for (; *job_name; job_name++)
+        hash = (hash ^ (unsigned char)*job_name) * 0x100000001b3;
+    struct door_address address = { "" };
+    snprintf(address.text, sizeof address.text, "shmcoll.%016" PRIx64 ".", hash);
+    return address;
+}
+
+static socklen_t socket_address(struct sockaddr_un *out, const struct door_address *address)
+{
+    const size_t length = strnlen(address->text, sizeof address->text);
+    *out = (struct sockaddr_un){ .sun_family = AF_UNIX };
+    memcpy(out->sun_path + 1, address->text, length);
+    return (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + length);
+}
+
+static bool is_our_user(int connection)
+{
+    struct ucred peer;
+    socklen_t length = sizeof peer;
+    return getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &peer, &length) == 0 &&
+           peer.uid == geteuid();
+}
+
+shmcoll_status door_open(struct door *door, const char *job_name)
+{
+    uint64_t secret;
+    *door = (struct door){ -1, address_prefix(job_name) };
+    if (getrandom(&secret, sizeof secret, 0) != sizeof secret)
+        return system_failed("draw a random address");
+    const size_t used = strlen(door->address.text);
+    snprintf(door->address.text + used, sizeof door->address.text - used, "%016" PRIx64, secret);
+
+    struct sockaddr_un address;
+    const socklen_t length = socket_address(&address, &door->address);
+    door->fd = socket(AF_UNIX, SOCKET_TYPE, 0);
+    if (door->fd >= 0 && bind(door->fd, (struct sockaddr *)&address, length) == 0 &&
+        listen(door->fd, SOMAXCONN) == 0)
+        return SHMCOLL_SUCCESS;
+    set_system_error("listen on a Unix socket");
+    door_close(door);
+    return SHMCOLL_ERR_SYSTEM;
+}
+
+void door_serve(const struct door *door, int fd, int milliseconds)
+{
+    poll(&(struct pollfd){ door->fd, POLLIN, 0 }, 1, milliseconds);
+    for (int served = 0; served < CALLERS_AT_A_TIME; served++) {
+        const int caller = accept4(door->fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+        if (caller < 0)
+            return;
+        struct envelope envelope;
+        struct cmsghdr *control = envelope_init(&envelope);
+        control->cmsg_len = CMSG_LEN(sizeof fd);
+        control->cmsg_level = SOL_SOCKET;
+        control->cmsg_type = SCM_RIGHTS;
+        memcpy(CMSG_DATA(control), &fd, sizeof fd);
+        if (is_our_user(caller))
+            sendmsg(caller, &envelope.message, MSG_NOSIGNAL);
+        close(caller);
+    }
+}
+
+void door_close(struct door *door)
+{
+    if (door->fd >= 0)
+        close(door->fd);
+    door->fd = -1;
+}
+
+static int receive_descriptor(int connection, uint64_t deadline)
+{
+    struct envelope envelope;
+    struct cmsghdr *control = envelope_init(&envelope);
+    while (poll(&(struct pollfd){ connection, POLLIN, 0 }, 1, 10) <= 0)
+        if (clock_now() > deadline)
+            return -1;
+    int fd = -1;
+    if (recvmsg(connection, &envelope.message, MSG_CMSG_CLOEXEC) == 1 &&
+        control->cmsg_type == SCM_RIGHTS && control->cmsg_len == CMSG_LEN(sizeof fd))
+        memcpy(&fd, CMSG_DATA(control), sizeof fd);
+    return fd;
+}
+
+/* Gives up on a full backlog after `patience`: the door may be a stranger's decoy. */
+static int knock(const struct door_address *door, uint64_t patience, uint64_t deadline)
+{
+    struct sockaddr_un address;
+    const socklen_t length = socket_address(&address, door);
+    const int connection = socket(AF_UNIX, SOCKET_TYPE, 0);
+    if (connection < 0)
+        return -1;
+    int refused;
+    while ((refused = connect(connection, (struct sockaddr *)&address, length)) &&
+           errno == EAGAIN && clock_now() < patience)
+        clock_sleep(MILLISECOND);
+    const int fd =
+        !refused && is_our_user(connection) ? receive_descriptor(connection, deadline) : -1;
+    close(connection);
+    return fd;
+}
+
+int door_knock(const struct door_address *address, uint64_t deadline)
+{
+    return knock(address, deadline, deadline);
+}
+
+int door_search(const char *job_name, uint64_t deadline)
+{
+    const struct door_address prefix = address_prefix(job_name);
+    FILE *sockets = fopen("/proc/net/unix", "re");
+    int fd = -1;
+    for (char line[256]; sockets && fd < 0 && fgets(line, sizeof line, sockets);) {
+        const char *found = strstr(line, prefix.text);
+        if (!found)
+            continue;
+        struct door_address address;
+        snprintf(address.text, sizeof address.text, "%.*s", (int)strcspn(found, "\n"), found);
+        fd = knock(&address, 0, deadline);
+    }
+    if (sockets)
+        fclose(sockets);
+    return fd;
+}

@@ -1,0 +1,104 @@
+#include "topo/topology.h"
+
+#include <dlfcn.h>
+#include <hwloc.h>
+#include <stdlib.h>
+#include <string.h>
+
+/*
+ * hwloc is loaded on use, not linked. A preloaded library's dependencies load first, so linking
+ * would force the system's hwloc on an MPI that ships a newer one under the same soname.
+ */
+#define HWLOC_FUNCTIONS(X) \
+    X(topology_init) X(topology_load) X(topology_destroy) X(get_type_depth) X(get_obj_by_depth) \
+        X(bitmap_next)
+#define DECLARE(name) __typeof__(hwloc_##name) *name; /* NOLINT(bugprone-macro-parentheses) */
+#define RESOLVE(name) &&(*(void **)&api->name = dlsym(library, "hwloc_" #name))
+
+struct hwloc_api {
+    HWLOC_FUNCTIONS(DECLARE)
+};
+
+static bool load_hwloc(struct hwloc_api *api)
+{
+    void *library = dlopen("libhwloc.so.15", RTLD_NOW | RTLD_NODELETE);
+    return library HWLOC_FUNCTIONS(RESOLVE);
+}
+
+static void label_cpus(struct topology *topology, const struct hwloc_api *api,
+                       hwloc_topology_t machine, shmcoll_domain domain, hwloc_obj_type_t type)
+{
+    const int depth = api->get_type_depth(machine, type);
+    hwloc_obj_t object;
+    for (unsigned i = 0; (object = api->get_obj_by_depth(machine, depth, i)); i++) {
+        const unsigned label = type == HWLOC_OBJ_NUMANODE ? object->os_index : i;
+        for (int cpu = -1; (cpu = api->bitmap_next(object->cpuset, cpu)) >= 0 && cpu < MAX_CPUS;)
+            if (topology->cpu[cpu].in[domain] == NOWHERE) /* a CPU's first node is its nearest */
+                topology->cpu[cpu].in[domain] = (int16_t)label;
+    }
+}
+
+bool topology_discover(struct topology *topology)
+{
+    struct hwloc_api api;
+    hwloc_topology_t machine;
+    memset(topology, NOWHERE, sizeof *topology);
+    if (!load_hwloc(&api) || api.topology_init(&machine) != 0)
+        return false;
+    const bool loaded = api.topology_load(machine) == 0;
+    if (loaded) {
+        label_cpus(topology, &api, machine, SHMCOLL_DOMAIN_PACKAGE, HWLOC_OBJ_PACKAGE);
+        label_cpus(topology, &api, machine, SHMCOLL_DOMAIN_NUMA, HWLOC_OBJ_NUMANODE);
+        label_cpus(topology, &api, machine, SHMCOLL_DOMAIN_CACHE, HWLOC_OBJ_L3CACHE);
+    }
+    api.topology_destroy(machine);
+    return loaded;
+}
+
+struct place topology_locate(const struct topology *topology, const struct cpus *cpus)
+{
+    struct place place = { { NOWHERE, NOWHERE, NOWHERE } };
+    bool first = true;
+    for (size_t cpu = 0; cpu < MAX_CPUS; cpu++) {
+        if (!cpus_have(cpus, cpu))
+            continue;
+        if (first)
+            place = topology->cpu[cpu];
+        first = false;
+        for (int domain = 0; domain < DOMAINS; domain++)
+            if (place.in[domain] != topology->cpu[cpu].in[domain])
+                place.in[domain] = NOWHERE;
+    }
+    return place;
+}
+
+int place_compare(const struct place *a, const struct place *b)
+{
+    for (int domain = 0; domain < DOMAINS; domain++)
+        if (a->in[domain] != b->in[domain])
+            return a->in[domain] - b->in[domain];
+    return 0;
+}
+
+static int by_place(const void *a, const void *b, void *context)
+{
+    const struct place *places = context;
+    const uint16_t left = *(const uint16_t *)a, right = *(const uint16_t *)b;
+    const int order = place_compare(&places[left], &places[right]);
+    return order ? order : left - right;
+}
+
+void places_sort(const struct place *places, uint16_t *indexes, size_t count)
+{
+    qsort_r(indexes, count, sizeof *indexes, by_place, (void *)places);
+}
+
+int topology_line_up(const struct topology *topology, const struct cpus *cpus, uint16_t *line)
+{
+    size_t count = 0;
+    for (size_t cpu = 0; cpu < MAX_CPUS; cpu++)
+        if (cpus_have(cpus, cpu))
+            line[count++] = (uint16_t)cpu;
+    places_sort(topology->cpu, line, count);
+    return (int)count;
+}

@@ -1,0 +1,45 @@
+/* Which CPUs share a package, a NUMA node and a last-level cache, and how many we may use. */
+#pragma once
+
+#include "base/status.h"
+
+#include <sched.h>
+
+enum {
+    MAX_CPUS = 4096,
+    DOMAINS = SHMCOLL_DOMAIN_CACHE + 1,
+    NOWHERE = -1 /* unknown, or spanning several domains */
+};
+
+/* A number for each shmcoll_domain, outermost first. That of a NUMA node is the kernel's. */
+struct place {
+    int16_t in[DOMAINS];
+};
+
+struct topology {
+    struct place cpu[MAX_CPUS];
+};
+
+struct cpus {
+    cpu_set_t part[MAX_CPUS / CPU_SETSIZE];
+};
+
+/* Asks hwloc, which takes milliseconds: one rank does it for the node. False without hwloc. */
+bool topology_discover(struct topology *topology);
+/* The domains that hold all of `cpus`. */
+struct place topology_locate(const struct topology *topology, const struct cpus *cpus);
+
+/* Lists `cpus` so that neighbours share as much as they can, and returns their number. */
+int topology_line_up(const struct topology *topology, const struct cpus *cpus, uint16_t *line);
+/* Sorts indexes into `places` by domain, outermost first, and then by index. */
+void places_sort(const struct place *places, uint16_t *indexes, size_t count);
+int place_compare(const struct place *a, const struct place *b);
+
+void cpus_of_this_thread(struct cpus *cpus);
+/* The CPUs' worth of time that the cgroup grants, rounded up; MAX_CPUS without a quota. */
+int cpu_quota(void);
+
+INLINE bool cpus_have(const struct cpus *cpus, size_t cpu)
+{
+    return CPU_ISSET_S(cpu, sizeof *cpus, cpus->part);
+}
