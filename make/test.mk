@@ -6,13 +6,48 @@ programs = $(patsubst %.c,$(BUILD)/%,$(wildcard $(1)/*.c))
 
 .PHONY: tests core-tests
 tests: all core-tests
-core-tests: core $(call programs,tests/api)
+core-tests: core $(call programs,tests/api) $(call programs,examples) $(BUILD)/tests/unit \
+    $(addprefix $(BUILD)/tests/sim/,faults model) \
+    $(addprefix $(BUILD)/tests/special/,placement setup_faults strangers without_mbind)
 
 $(BUILD)/obj/tests/%.o: LANGUAGE += -Itests
 
 $(BUILD)/tests/api/%: $(BUILD)/obj/tests/api/%.o $(DIRECT_SUPPORT) $(BUILD)/lib/libshmcoll.so
 	@mkdir -p $(@D)
 	$(LINK) $(filter %.o,$^) $(IN_PLACE) -lshmcoll -lm -o $@
+
+$(BUILD)/tests/unit: $(call objects,$(wildcard tests/unit/*.c)) $(SUPPORT) $(CORE)
+	@mkdir -p $(@D)
+	$(LINK) $^ $(LIBS) $(shell pkg-config --libs check) -lm -o $@
+
+$(BUILD)/tests/special/%: $(BUILD)/obj/tests/special/%.o $(DIRECT_SUPPORT) $(CORE)
+	@mkdir -p $(@D)
+	$(LINK) $^ $(LIBS) -lm $(WRAPS) -o $@
+
+WRAPPED := malloc calloc mmap fopen dlopen memfd_create fchmod fstat ftruncate fallocate socket bind \
+    connect listen getsockopt sendmsg recvmsg getrandom mbind pthread_create
+$(BUILD)/tests/special/setup_faults: WRAPS = $(WRAPPED:%=-Wl,--wrap=%)
+
+# The simulator's copy of the algorithms reports each message.
+OBSERVED := $(patsubst %.c,$(BUILD)/obj/observed/%.o,$(wildcard src/coll/*.c))
+$(BUILD)/obj/tests/sim/%.o: LANGUAGE += -DOBSERVE_MESSAGES
+$(BUILD)/obj/observed/%.o: %.c
+	@mkdir -p $(@D)
+	$(COMPILE) -DOBSERVE_MESSAGES -c $< -o $@
+
+$(BUILD)/tests/sim/%: $(BUILD)/obj/tests/sim/%.o $(BUILD)/obj/tests/sim/node.o $(SUPPORT) $(OBSERVED) \
+        $(filter-out $(BUILD)/obj/src/coll/%,$(CORE))
+	@mkdir -p $(@D)
+	$(LINK) $^ $(LIBS) -lm -o $@
+
+$(BUILD)/tests/fuzz: tests/special/fuzz.c $(wildcard src/base/*)
+	@mkdir -p $(@D)
+	clang $(LANGUAGE) -Itests -g -O1 -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all \
+	    $(filter %.c,$^) -o $@
+
+$(call programs,examples) $(call programs,bench): $(BUILD)/%: $(BUILD)/obj/%.o $(BUILD)/lib/libshmcoll.so
+	@mkdir -p $(@D)
+	$(LINK) $< $(IN_PLACE) -lshmcoll -lm -o $@
 
 define mpi_test_rules
 tests: $(patsubst tests/mpi/%.c,$(BUILD)/tests/$(1)/%,$(wildcard tests/mpi/*.c))
@@ -21,5 +56,9 @@ $(BUILD)/obj/$(1)/tests/%.o: LANGUAGE += -Itests
 $(BUILD)/tests/$(1)/%: $(BUILD)/obj/$(1)/tests/mpi/%.o $(SUPPORT)
 	@mkdir -p $$(@D)
 	$$(LINK) $$^ $$(MPI_LIBS_$(1)) -lm -o $$@
+
+$(BUILD)/tests/$(1)/beside: $(BUILD)/obj/$(1)/tests/mpi/beside.o $(DIRECT_SUPPORT) $(BUILD)/lib/libshmcoll-$(1).so
+	@mkdir -p $$(@D)
+	$$(LINK) $$(filter %.o,$$^) $$(IN_PLACE) -lshmcoll-$(1) $$(MPI_LIBS_$(1)) -lm -o $$@
 endef
 $(foreach family,$(FAMILIES),$(eval $(call mpi_test_rules,$(family))))

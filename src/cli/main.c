@@ -31,9 +31,10 @@ static const struct command {
       "  --json         one JSON array for each look\n"
       "  --watch        look again every second, or as often as given\n",
       "shmcoll status --watch" },
-    { "bench", bench_command, "[--csv] [-c COLLECTIVES] [-s SIZES] [-t TIME]",
+    { "bench", bench_command, "[--csv] [--heap] [-c COLLECTIVES] [-s SIZES] [-t TIME]",
       "Time the host MPI and shmcoll side by side, under a launcher",
       "  --csv          print CSV instead of a table\n"
+      "  --heap         take the buffers from MPI_Alloc_mem\n"
       "  -c LIST        collectives, such as allreduce,ibcast\n"
       "  -s LIST        bytes of a rank's block, such as 8,4k,1m\n"
       "  -t TIME        time for each case, 20ms unless given\n",

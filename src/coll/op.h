@@ -39,6 +39,7 @@ struct op {
 
     /* Set by op_begin. */
     bool (*step)(struct op *op);
+    struct network *network; /* only for a call across nodes */
     struct tree *tree;
     const struct route *route;
     size_t piece;       /* bytes of a block in one message */

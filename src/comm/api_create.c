@@ -25,12 +25,12 @@ static shmcoll_status find_party(const shmcoll_comm *comm, const shmcoll_group *
     shmcoll_group *parent;
     TRY(comm_group_of(comm, NULL, &parent));
     int outsider = SHMCOLL_UNDEFINED;
-    party->rank = group_find(group, group_member(parent, comm->rank));
+    party->rank = group_find(group, group_world_rank(parent, comm->rank));
     party->size = group->size;
     for (int rank = 0; rank < group->size && outsider == SHMCOLL_UNDEFINED; rank++) {
-        const int peer = group_find(parent, group_member(group, rank));
+        const int peer = group_find(parent, group_world_rank(group, rank));
         if (peer == SHMCOLL_UNDEFINED)
-            outsider = group_member(group, rank);
+            outsider = group_world_rank(group, rank);
         else
             party->peers[rank] = peer;
     }

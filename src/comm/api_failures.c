@@ -5,6 +5,7 @@
 static shmcoll_status agree(shmcoll_comm *comm, struct agreement *agreement)
 {
     const struct channel *channel = comm_channel(comm);
+    TRY(comm_require_one_node(comm, "agreement"));
     agreement->channel = channel;
     agreement->round = ++comm->agreements;
     struct waiter waiter = { 0 };
@@ -66,6 +67,7 @@ shmcoll_status shmcoll_comm_shrink(shmcoll_comm *comm, shmcoll_comm **survivors)
 {
     REQUIRE(comm);
     REQUIRE(survivors);
+    TRY(comm_require_one_node(comm, "shrinking"));
     shmcoll_comm *fresh = *survivors = NULL;
     comm_new(comm->job, comm->size, &fresh);
     struct agreement agreement = { .value = fresh ? fresh->offer : 0 };

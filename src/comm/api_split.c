@@ -39,6 +39,7 @@ shmcoll_status shmcoll_comm_split(shmcoll_comm *comm, int colour, int key, shmco
 {
     REQUIRE(comm);
     REQUIRE(result);
+    TRY(comm_require_one_node(comm, "making a communicator or a persistent request"));
     if (colour < 0 && colour != SHMCOLL_UNDEFINED)
         return refuse("colour %d is negative", colour);
     shmcoll_comm *fresh = *result = NULL;
@@ -84,6 +85,7 @@ shmcoll_status shmcoll_comm_split_domain(shmcoll_comm *comm, shmcoll_domain doma
 shmcoll_status comm_group_of(const shmcoll_comm *comm, const uint64_t *chosen,
                              shmcoll_group **group)
 {
+    TRY(comm_require_one_node(comm, "a group"));
     const struct channel *channel = comm_channel(comm);
     int *members = group_new_members((size_t)channel->size), size = 0;
     if (!members)

@@ -228,6 +228,8 @@ INLINE shmcoll_status op_prepare(struct op *op, enum collective kind, const stru
                                  const shmcoll_comm *comm, const struct binding *binding,
                                  struct view **views)
 {
+    if (!network_handles(kind) && unlikely(comm->network))
+        return comm_require_one_node(comm, "this collective");
     if (is_irregular(kind) && unlikely(!*views))
         TRY(reserve_views(comm, views));
     const struct draft draft = { binding, call, comm, *views, op };

@@ -25,6 +25,7 @@ static void destroy(shmcoll_comm *comm)
     request_surrender_all(comm);
     for (struct creations *entry; (entry = comm->creations); free(entry))
         comm->creations = entry->next;
+    network_free(comm->network);
     team_free(comm->team);
     free(comm->views);
     free(comm);
@@ -115,9 +116,26 @@ void comm_release(shmcoll_comm *comm)
         if (other->origin == comm)
             other->origin = NULL;
     comm->host = 0;
-    if (close_if_idle(comm))
+    struct network *network = NULL;
+    if (close_if_idle(comm)) {
         team_drop_scratch(comm->team);
+        network = comm->network;
+        comm->network = NULL;
+    }
     pthread_mutex_unlock(&job->lock);
+    network_free(network);
+}
+
+void comm_abandon_network(shmcoll_comm *comm)
+{
+    if (comm->network && comm->network->transport)
+        comm->network->transport->abandon(comm->network->transport);
+}
+
+shmcoll_status comm_require_one_node(const shmcoll_comm *comm, const char *what)
+{
+    return comm->network ? refuse("%s is not offered across nodes; use MPI's", what)
+                         : SHMCOLL_SUCCESS;
 }
 
 void comm_destroy_all(struct job *job)

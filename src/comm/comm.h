@@ -1,7 +1,7 @@
 /* A communicator: a team, and the order in which its calls run. */
 #pragma once
 
-#include "coll/select.h"
+#include "coll/network.h"
 #include "comm/job.h"
 #include "ft/diagnose.h"
 
@@ -19,6 +19,7 @@ struct creations {
 struct shmcoll_comm {
     struct team *team;
     struct job *job;
+    struct network *network; /* NULL on one node. Otherwise the team is this node's ranks. */
     int rank, size;
     struct view *views; /* for the blocking v forms */
     struct watch watch;
@@ -67,12 +68,32 @@ INLINE struct channel *comm_channel(const shmcoll_comm *comm)
 void comm_drain(shmcoll_comm *comm);
 shmcoll_status comm_finish(shmcoll_comm *comm, struct op *op);
 
+COLD void comm_abandon_network(shmcoll_comm *comm);
+/* Refuses `what` for a communicator across nodes. */
+shmcoll_status comm_require_one_node(const shmcoll_comm *comm, const char *what);
+
+INLINE shmcoll_status comm_status(shmcoll_comm *comm)
+{
+    const shmcoll_status status = channel_status(comm_channel(comm));
+    if (unlikely(status))
+        comm_abandon_network(comm);
+    return status;
+}
+
+INLINE void comm_begin(shmcoll_comm *comm, struct op *op, enum collective kind, bool may_wait)
+{
+    if (network_handles(kind) && unlikely(comm->network))
+        network_begin(comm->network, op, may_wait);
+    else
+        op_begin(op, kind);
+}
+
 /* The blocking driver. */
 INLINE shmcoll_status comm_run(shmcoll_comm *comm, struct op *op, enum collective kind)
 {
     if (unlikely(load_acquire(&comm->queue)))
         comm_drain(comm);
-    TRY(channel_status(comm_channel(comm)));
-    op_begin(op, kind);
-    return op_step(op) ? channel_status(comm_channel(comm)) : comm_finish(comm, op);
+    TRY(comm_status(comm));
+    comm_begin(comm, op, kind, true);
+    return op_step(op) ? comm_status(comm) : comm_finish(comm, op);
 }

@@ -44,7 +44,7 @@ static __attribute__((noinline)) bool begin(shmcoll_comm *comm, shmcoll_request 
 {
     if (channel_status(comm_channel(comm)))
         return false;
-    op_begin(&request->op, request->op.kind);
+    comm_begin(comm, &request->op, request->op.kind, false);
     return request->begun = true;
 }
 
@@ -56,7 +56,7 @@ bool queue_advance(shmcoll_comm *comm, enum poll poll)
     bool moved = false;
     /* Once the queue is empty, the starting thread may be using the team without the lock. */
     for (shmcoll_request *request = load_acquire(&comm->queue), *next; request; request = next) {
-        if (poll == POLL_BACKGROUND && needs_users_thread(&request->op))
+        if (poll == POLL_BACKGROUND && (comm->network || needs_users_thread(&request->op)))
             break;
         const uint64_t moves = channel->moves;
         const bool ended =
@@ -64,7 +64,7 @@ bool queue_advance(shmcoll_comm *comm, enum poll poll)
         moved |= ended || channel->moves != moves;
         if (!ended)
             break;
-        request->status = channel_status(channel);
+        request->status = comm_status(comm);
         next = request->next;
         store_relaxed(&channel->board->queued, next != NULL);
         store_release(&comm->queue, next);

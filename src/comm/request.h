@@ -64,7 +64,7 @@ INLINE shmcoll_status request_acquire(shmcoll_comm *comm, shmcoll_request **resu
 
 INLINE void request_finish(shmcoll_request *request)
 {
-    request->status = channel_status(comm_channel(request->comm));
+    request->status = comm_status(request->comm);
     store_release(&request->state, REQUEST_DONE);
 }
 
@@ -74,9 +74,9 @@ INLINE void request_start(shmcoll_request *request, enum collective kind)
     shmcoll_comm *comm = request->comm;
     request->begun = !load_acquire(&comm->queue);
     if (likely(request->begun)) {
-        const bool broken = channel_status(comm_channel(comm));
+        const bool broken = comm_status(comm);
         if (!broken)
-            op_begin(&request->op, kind);
+            comm_begin(comm, &request->op, kind, false);
         if (broken || op_step(&request->op)) {
             request_finish(request);
             return;

@@ -87,5 +87,5 @@ shmcoll_status comm_finish(shmcoll_comm *comm, struct op *op)
     struct waiter waiter = { 0 };
     while (!comm_poll(comm, op, waiter_pause(&waiter, comm->job, channel->moves)))
         continue;
-    return channel_status(channel);
+    return comm_status(comm);
 }

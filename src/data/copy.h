@@ -1,7 +1,7 @@
-/* Copies, tuned for the two cases where memcpy loses. */
+/* The copy that all payloads go through. */
 #pragma once
 
-#include "base/basics.h"
+#include "data/kernels.h"
 
 #include <string.h>
 
@@ -14,8 +14,10 @@ INLINE void copy_ends(char *to, const char *from, size_t bytes, size_t width)
 /* Spares a small message the call. */
 INLINE void copy_bytes(char *to, const char *from, size_t bytes)
 {
-    if (bytes > 32)
-        memcpy(to, from, bytes);
+    if (bytes > 64)
+        kernels->copy(to, from, bytes);
+    else if (bytes > 32)
+        copy_ends(to, from, bytes, 32);
     else if (bytes > 16)
         copy_ends(to, from, bytes, 16);
     else if (bytes >= 8)

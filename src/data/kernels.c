@@ -213,6 +213,34 @@ static void stream(char *to, const char *from, size_t bytes)
 #endif
 }
 
+/* On AMD, memcpy's `rep movsb` is six times slower for some pairs of addresses. */
+static void copy(char *to, const char *from, size_t bytes)
+{
+#ifdef __AVX2__
+    enum { VECTOR = sizeof(__m256i), STEP = 4 * VECTOR, AHEAD = 1024 };
+#define MOVE(at) _mm256_storeu_si256((void *)(to + (at)), _mm256_loadu_si256((void *)(from + (at))))
+    if (bytes >= VECTOR) {
+        MOVE(0);
+        size_t at = VECTOR - (uintptr_t)to % VECTOR;
+        for (size_t line = CACHE_LINE; line < min_size(bytes, AHEAD); line += CACHE_LINE)
+            __builtin_prefetch(from + line);
+        for (; at + STEP <= bytes; at += STEP) {
+            if (at + AHEAD + STEP <= bytes) {
+                __builtin_prefetch(from + at + AHEAD);
+                __builtin_prefetch(from + at + AHEAD + CACHE_LINE);
+            }
+            for (size_t i = 0; i < STEP; i += VECTOR)
+                MOVE(at + i);
+        }
+        for (; at + VECTOR < bytes; at += VECTOR)
+            MOVE(at);
+        MOVE(bytes - VECTOR);
+        return;
+    }
+#endif
+    memcpy(to, from, bytes);
+}
+
 #define USE(OP, T) [OP_##OP] = OP##_##T
 #define LOGICAL_ROW(U) USE(LAND, U), USE(LOR, U), USE(LXOR, U)
 #define BITWISE_ROW(U) USE(BAND, U), USE(BOR, U), USE(BXOR, U)
@@ -255,5 +283,6 @@ const struct kernels TABLE(KERNEL_SET) = {
     },
     .widen = widen,
     .narrow = narrow,
+    .copy = copy,
     .stream = stream,
 };

@@ -33,6 +33,7 @@ struct kernels {
     fold_kernel *fold[TYPES][BUILTINS]; /* NULL where the operation does not apply */
     void (*widen)(shmcoll_type narrow, char *floats, const char *halves, size_t count);
     void (*narrow)(shmcoll_type narrow, char *halves, const char *floats, size_t count);
+    void (*copy)(char *to, const char *from, size_t bytes);
     /* A copy that bypasses the caches, to a line-aligned target; ordered before later stores. */
     void (*stream)(char *to, const char *from, size_t bytes);
 };

@@ -59,7 +59,7 @@ static shmcoll_status walk(const shmcoll_group *group, struct selection selectio
             if (bitmap_has(seen, (size_t)rank))
                 return refuse_entry(selection, i, "repeats rank", rank);
             bitmap_add(seen, (size_t)rank);
-            members[(*size)++] = group_member(group, rank);
+            members[(*size)++] = group_world_rank(group, rank);
         }
     }
     return SHMCOLL_SUCCESS;
@@ -74,7 +74,7 @@ static shmcoll_status select_ranks(const shmcoll_group *group, struct selection 
     if (include && selection.count == 1 && !group->members) {
         const shmcoll_range range = range_at(selection, 0);
         const int size = (int)range_length(range);
-        return group_strided(group_member(group, range.first),
+        return group_strided(group_world_rank(group, range.first),
                              size > 1 ? group->stride * range.stride : 1, size, result);
     }
     size_t room = include ? 0 : (size_t)group->size;
@@ -88,7 +88,7 @@ static shmcoll_status select_ranks(const shmcoll_group *group, struct selection 
         size = 0;
         for (int rank = 0; rank < group->size; rank++)
             if (!bitmap_has(seen, (size_t)rank))
-                members[size++] = group_member(group, rank);
+                members[size++] = group_world_rank(group, rank);
     }
     free(seen);
     if (status)
@@ -127,8 +127,8 @@ static int filter(int *members, const shmcoll_group *group, const shmcoll_group 
 {
     int size = 0;
     for (int rank = 0; rank < group->size; rank++)
-        if ((group_find(other, group_member(group, rank)) >= 0) == inside)
-            members[size++] = group_member(group, rank);
+        if ((group_find(other, group_world_rank(group, rank)) >= 0) == inside)
+            members[size++] = group_world_rank(group, rank);
     return size;
 }
 
@@ -144,7 +144,7 @@ static shmcoll_status combine(const shmcoll_group *a, const shmcoll_group *b,
     if (operation != UNION)
         return group_adopt(members, filter(members, a, b, operation == INTERSECTION), result);
     for (int rank = 0; rank < a->size; rank++)
-        members[rank] = group_member(a, rank);
+        members[rank] = group_world_rank(a, rank);
     return group_adopt(members, a->size + filter(members + a->size, b, a, false), result);
 }
 

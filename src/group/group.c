@@ -111,7 +111,7 @@ shmcoll_status shmcoll_group_to_world(const shmcoll_group *group, int rank, int 
     REQUIRE(world_rank);
     if (rank < 0 || rank >= group->size)
         return refuse("rank %d is outside a group of %d", rank, group->size);
-    *world_rank = group_member(group, rank);
+    *world_rank = group_world_rank(group, rank);
     return SHMCOLL_SUCCESS;
 }
 
@@ -126,7 +126,7 @@ shmcoll_status shmcoll_group_translate(const shmcoll_group *from, size_t count, 
         if (ranks[i] < 0 || ranks[i] >= from->size)
             return refuse("ranks[%zu] = %d is outside a group of %d", i, ranks[i], from->size);
     for (size_t i = 0; i < count; i++)
-        translated[i] = group_find(to, group_member(from, ranks[i]));
+        translated[i] = group_find(to, group_world_rank(from, ranks[i]));
     return SHMCOLL_SUCCESS;
 }
 
@@ -137,7 +137,7 @@ shmcoll_status shmcoll_group_is_subset(const shmcoll_group *part, const shmcoll_
     REQUIRE(whole);
     REQUIRE(is_subset);
     int rank = 0;
-    while (rank < part->size && group_find(whole, group_member(part, rank)) >= 0)
+    while (rank < part->size && group_find(whole, group_world_rank(part, rank)) >= 0)
         rank++;
     *is_subset = rank == part->size;
     return SHMCOLL_SUCCESS;
@@ -151,7 +151,7 @@ shmcoll_status shmcoll_group_compare(const shmcoll_group *a, const shmcoll_group
     TRY(shmcoll_group_is_subset(a, b, &is_subset));
     *relation = is_subset && a->size == b->size ? SHMCOLL_IDENTICAL : SHMCOLL_UNEQUAL;
     for (int rank = 0; rank < a->size && *relation == SHMCOLL_IDENTICAL; rank++)
-        if (group_member(a, rank) != group_member(b, rank))
+        if (group_world_rank(a, rank) != group_world_rank(b, rank))
             *relation = SHMCOLL_SIMILAR;
     return SHMCOLL_SUCCESS;
 }
@@ -161,12 +161,12 @@ shmcoll_status shmcoll_group_to_bitmap(const shmcoll_group *group, size_t words,
     REQUIRE(group);
     REQUIRE(bitmap);
     for (int rank = 0; rank < group->size; rank++)
-        if ((size_t)group_member(group, rank) / 64 >= words)
+        if ((size_t)group_world_rank(group, rank) / 64 >= words)
             return refuse("rank %d is world rank %d, beyond a bitmap of %zu words", rank,
-                          group_member(group, rank), words);
+                          group_world_rank(group, rank), words);
     memset(bitmap, 0, words * sizeof *bitmap);
     for (int rank = 0; rank < group->size; rank++)
-        bitmap_add(bitmap, (size_t)group_member(group, rank));
+        bitmap_add(bitmap, (size_t)group_world_rank(group, rank));
     return SHMCOLL_SUCCESS;
 }
 

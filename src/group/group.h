@@ -23,7 +23,7 @@ int *group_new_members(size_t size);
 /* SHMCOLL_UNDEFINED for a non-member. */
 int group_find(const shmcoll_group *group, int world_rank);
 
-INLINE int group_member(const shmcoll_group *group, int rank)
+INLINE int group_world_rank(const shmcoll_group *group, int rank)
 {
     return group->members ? group->members[rank] : group->first + rank * group->stride;
 }

@@ -4,8 +4,6 @@
  */
 #include "mpi/interposer.h"
 
-#include <stdlib.h>
-
 struct handle_map comm_map;
 
 /* A delete callback may run collectives on the communicator that is being freed. */
@@ -14,69 +12,18 @@ static _Thread_local const struct dying {
     const struct dying *outer;
 } *dying;
 
-struct application {
-    board_offer offer;
-    int64_t node;
-};
+/* Leaders cost a split, so a communicator across nodes must first carry this many calls. */
+enum { CALLS_BEFORE_LEADERS = 8 };
+_Static_assert(OUTCOMES + CALLS_BEFORE_LEADERS < SMALL_STATES, "a countdown must fit a state");
 
-static void *as_state(enum outcome outcome)
+static void *countdown(uintptr_t calls)
 {
-    return (void *)(uintptr_t)outcome;
+    return (void *)(OUTCOMES + calls);
 }
 
-static void *need(void *memory)
+static bool is_countdown(const void *state)
 {
-    if (!memory) { /* the other ranks are already waiting for us */
-        say("rank %d ran out of memory", interposer.world_rank);
-        abort();
-    }
-    return memory;
-}
-
-/* Spawned or connected processes may not have shmcoll at all. */
-static bool lies_within_world(MPI_Comm handle, int size)
-{
-    int *ranks = need(calloc(2 * (size_t)size, sizeof *ranks)), *in_world = ranks + size;
-    for (int rank = 0; rank < size; rank++)
-        ranks[rank] = rank;
-    MPI_Group group;
-    host.Comm_group(handle, &group);
-    bool within = !host.Group_translate_ranks(group, size, ranks, interposer.world_group, in_world);
-    host.Group_free(&group);
-    for (int rank = 0; rank < size; rank++)
-        within &= in_world[rank] != MPI_UNDEFINED;
-    free(ranks);
-    return within;
-}
-
-static void *connect_ranks(shmcoll_comm *fresh, const struct application *all, int rank, int size)
-{
-    board_offer offers[SHMCOLL_MAX_RANKS];
-    for (int peer = 0; peer < size; peer++) {
-        if (all[peer].node != interposer.node) {
-            comm_abandon(fresh, true);
-            return as_state(SEVERAL_NODES);
-        }
-        offers[peer] = all[peer].offer;
-    }
-    return comm_complete(fresh, offers, rank, size, &fresh) ? as_state(MEMORY_CAP) : fresh;
-}
-
-static void *exchange_offers(MPI_Comm handle, int size)
-{
-    shmcoll_comm *fresh;
-    comm_new(interposer.job, (int)min_size((size_t)size, SHMCOLL_MAX_RANKS), &fresh);
-    const struct application own = { fresh ? fresh->offer : 0, interposer.node };
-    struct application *all = need(malloc((size_t)size * sizeof *all));
-    int rank;
-    void *state = as_state(SETUP_FAILED);
-    if (host.Comm_rank(handle, &rank) ||
-        host.Allgather(&own, sizeof own, host.byte, all, sizeof own, host.byte, handle))
-        comm_abandon(fresh, false);
-    else
-        state = connect_ranks(fresh, all, rank, size);
-    free(all);
-    return state;
+    return is_outcome(state) && (uintptr_t)state >= OUTCOMES;
 }
 
 static void *remember(MPI_Comm handle, void *state)
@@ -99,13 +46,32 @@ static void *adopt(MPI_Comm handle, bool known_within_world, enum form form)
     if (!known_within_world && !lies_within_world(handle, size))
         return remember(handle, as_state(FOREIGN_RANKS));
     shmcoll_comm *node_world = interposer.job->world;
-    return remember(handle, handle == host.world && size == node_world->size
-                                ? node_world
-                                : exchange_offers(handle, size));
+    if (handle == host.world)
+        return remember(handle, size == node_world->size
+                                    ? node_world
+                                    : comm_connect_mpi(handle, size, SHARED_NODES));
+    void *state = comm_connect_mpi(handle, size, ONE_NODE);
+    if (state != as_state(SEVERAL_NODES))
+        return remember(handle, state);
+    remember(handle, countdown(CALLS_BEFORE_LEADERS));
+    return as_state(NOT_YET_SET_UP);
+}
+
+static void *count_down(MPI_Comm handle, uintptr_t calls, enum form form)
+{
+    int size;
+    if (form == BLOCKING && calls == 0 && host.Comm_size(handle, &size) == MPI_SUCCESS)
+        return remember(handle, comm_connect_mpi(handle, size, SHARED_NODES));
+    if (form == BLOCKING)
+        remember(handle, countdown(calls - 1));
+    return as_state(form == BLOCKING ? NOT_YET_SET_UP : SEVERAL_NODES);
 }
 
 void *comm_resolve(MPI_Comm handle, enum form form)
 {
+    void *state = map_get(&comm_map, (uintptr_t)handle);
+    if (state)
+        return is_countdown(state) ? count_down(handle, (uintptr_t)state - OUTCOMES, form) : state;
     if (!interposer.job)
         return as_state(interposer.inactive);
     if (!handle || handle == host.null_comm)
@@ -122,12 +88,15 @@ static void adopt_child(MPI_Comm parent_handle, MPI_Comm child, bool duplicate)
     if (!interposer.job || child == host.null_comm || map_get(&comm_map, (uintptr_t)child))
         return;
     shmcoll_comm *parent = map_get(&comm_map, (uintptr_t)parent_handle), *copy;
-    if (is_outcome(parent) || !duplicate)
-        adopt(child, !is_outcome(parent) || parent == as_state(SEVERAL_NODES), BLOCKING);
-    else if (parent == interposer.alone)
+    const bool is_ours = !is_outcome(parent);
+    if (parent == as_state(NOTHING_SHARED) || parent == interposer.alone)
         remember(child, parent);
-    else
+    else if (duplicate && (is_countdown(parent) || (is_ours && parent->network)))
+        remember(child, countdown(CALLS_BEFORE_LEADERS));
+    else if (duplicate && is_ours)
         remember(child, shmcoll_comm_dup(parent, &copy) ? as_state(MEMORY_CAP) : copy);
+    else
+        adopt(child, is_ours || is_countdown(parent), BLOCKING);
 }
 
 /* The handle is forgotten first, since another thread may be given it at once. */

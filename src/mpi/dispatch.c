@@ -19,7 +19,7 @@ int reject(shmcoll_comm *comm, enum collective kind, enum form form, shmcoll_sta
         return decline(kind, form, UNSUPPORTED_ARGUMENT);
     comm_drain(comm);
     channel_break(comm_channel(comm), status);
-    return raise_status(comm, status);
+    return raise_status(comm, comm_status(comm));
 }
 
 enum outcome screen(const struct op *op)
@@ -91,6 +91,8 @@ int dispatch_persistent(enum collective kind, const struct call *call, MPI_Comm 
     if (is_outcome(comm) || !request)
         return decline(kind, PERSISTENT,
                        request ? (enum outcome)(uintptr_t)comm : UNSUPPORTED_ARGUMENT);
+    if (comm->network)
+        return decline(kind, PERSISTENT, SEVERAL_NODES);
     if (comm != interposer.alone)
         return persist(kind, call, comm, request);
     pthread_mutex_lock(&alone_lock);

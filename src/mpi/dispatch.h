@@ -25,7 +25,7 @@ int dispatch_persistent(enum collective kind, const struct call *call, MPI_Comm 
 INLINE shmcoll_comm *comm_of(MPI_Comm handle, enum form form)
 {
     shmcoll_comm *comm = map_get(&comm_map, (uintptr_t)handle);
-    return likely(comm) ? comm : comm_resolve(handle, form);
+    return likely(!is_outcome(comm)) ? comm : comm_resolve(handle, form);
 }
 
 /* Where the host lets it pass, it may occur on one rank only, so then we let it pass too. */
@@ -50,6 +50,8 @@ INLINE int dispatch_blocking(enum collective kind, const struct call *call, MPI_
     shmcoll_comm *comm = comm_of(handle, BLOCKING);
     if (unlikely(is_outcome(comm)))
         return decline(kind, BLOCKING, (enum outcome)(uintptr_t)comm);
+    if (!network_handles(kind) && unlikely(comm->network))
+        return decline(kind, BLOCKING, SEVERAL_NODES);
     struct op op;
     struct view own[2], *views = own;
     const shmcoll_status status =
@@ -96,6 +98,8 @@ INLINE int dispatch_nonblocking(enum collective kind, const struct call *call, M
     if (unlikely(is_outcome(comm) || !request))
         return decline(kind, NONBLOCKING,
                        request ? (enum outcome)(uintptr_t)comm : UNSUPPORTED_ARGUMENT);
+    if (unlikely(comm->network)) /* the background thread could not drive the leaders' MPI calls */
+        return decline(kind, NONBLOCKING, SEVERAL_NODES);
     if (unlikely(comm == interposer.alone)) {
         const struct call copy = *call; /* so that the common path never stores the arguments */
         return start_alone(kind, &copy, request);

@@ -72,6 +72,7 @@ bool host_open(void)
     if (!(true HOST_FUNCTIONS(RESOLVE)))
         return false;
     *(void **)&host.Comm_is_revoked = in_library("PMPIX_Comm_is_revoked");
+    *(void **)&host.Comm_revoke = in_library("PMPIX_Comm_revoke");
     host.world = MPI_COMM_WORLD;
     host.null_comm = MPI_COMM_NULL;
     host.byte = MPI_BYTE;

@@ -33,12 +33,13 @@ enum { HOST_PROC_FAILED = MPIX_ERR_PROC_FAILED, HOST_REVOKED = MPIX_ERR_REVOKED 
 
 /* clang-format off */
 #define HOST_FUNCTIONS(X) \
-    X(Allgather) X(Allreduce) X(Bcast) X(Cancel) X(Comm_call_errhandler) X(Comm_create_group) \
-    X(Comm_create_keyval) X(Comm_free) X(Comm_free_keyval) X(Comm_get_errhandler) X(Comm_group) \
-    X(Comm_rank) X(Comm_set_attr) X(Comm_set_errhandler) X(Comm_size) X(Comm_split) \
-    X(Comm_split_type) X(Comm_test_inter) X(Errhandler_free) X(Group_free) \
-    X(Group_translate_ranks) X(Ibarrier) X(Irecv) X(Op_commutative) X(Pack) X(Recv_init) \
-    X(Reduce_local) X(Request_free) X(Test) X(Type_create_keyval) X(Type_free) \
+    X(Abort) X(Allgather) X(Allgatherv) X(Allreduce) X(Barrier) X(Bcast) X(Cancel) \
+    X(Comm_call_errhandler) X(Comm_create_group) X(Comm_create_keyval) X(Comm_free) \
+    X(Comm_free_keyval) X(Comm_get_errhandler) X(Comm_group) X(Comm_rank) X(Comm_set_attr) \
+    X(Comm_set_errhandler) X(Comm_size) X(Comm_split) X(Comm_split_type) X(Comm_test_inter) \
+    X(Errhandler_free) X(Error_class) X(Group_free) X(Group_translate_ranks) X(Iallgather) \
+    X(Iallgatherv) X(Ibarrier) X(Ibcast) X(Irecv) X(Isend) X(Op_commutative) X(Pack) \
+    X(Recv_init) X(Reduce_local) X(Request_free) X(Test) X(Type_create_keyval) X(Type_free) \
     X(Type_get_extent) X(Type_get_true_extent) X(Type_set_attr) X(Type_size) X(Wait) \
     DECODING_FUNCTIONS(X)
 /* clang-format on */
@@ -47,6 +48,7 @@ enum { HOST_PROC_FAILED = MPIX_ERR_PROC_FAILED, HOST_REVOKED = MPIX_ERR_REVOKED 
 struct host {
     HOST_FUNCTIONS(HOST_MEMBER)
     int (*Comm_is_revoked)(MPI_Comm comm, int *flag); /* NULL without ULFM */
+    int (*Comm_revoke)(MPI_Comm comm);
     MPI_Comm world, null_comm;
     MPI_Datatype byte, null_type;
     MPI_Request null_request;
@@ -56,6 +58,11 @@ extern struct host host;
 /* Fills in `host`. False if the loaded library is not a whole MPI. */
 bool host_open(void);
 void *host_global(const char *name);
+
+INLINE bool host_survives_failures(void)
+{
+    return host.Comm_is_revoked;
+}
 
 /* One of our exported functions, and where it sends the calls that it declines. */
 struct entry {

@@ -31,6 +31,8 @@ enum outcome {
     OUTCOMES
 };
 
+enum { SMALL_STATES = 64 };
+
 struct interposer {
     struct job *job;        /* NULL while every call goes to the host */
     enum outcome inactive;  /* and why */
@@ -56,6 +58,17 @@ void host_progress(void);
 
 /* A communicator's state, set up on the spot if the call is one that may wait. */
 COLD void *comm_resolve(MPI_Comm handle, enum form form);
+/* Which placements of a communicator's ranks are worth connecting. */
+enum reach { ONE_NODE, SHARED_NODES, ANY_NODES };
+/* Collective. Returns a shmcoll_comm or an outcome. */
+void *comm_connect_mpi(MPI_Comm handle, int size, enum reach reach);
+/* Spawned or connected processes may not have shmcoll at all. */
+bool lies_within_world(MPI_Comm handle, int size);
+bool leaders_connect(struct network *network, MPI_Comm handle);
+/* Ends the process if `memory` is NULL: for small allocations that other ranks are waiting on. */
+__attribute__((returns_nonnull)) void *need(void *memory);
+const char *outcome_reason(enum outcome outcome);
+
 /* Sends an error to the communicator's handler, and returns the MPI code. */
 COLD int raise_status(const shmcoll_comm *comm, shmcoll_status status);
 COLD int raise_code(const shmcoll_comm *comm, int code);
@@ -85,5 +98,10 @@ uint64_t verify_differences(void);
 
 INLINE bool is_outcome(const void *state)
 {
-    return (uintptr_t)state < OUTCOMES;
+    return (uintptr_t)state < SMALL_STATES;
+}
+
+INLINE void *as_state(enum outcome outcome)
+{
+    return (void *)(uintptr_t)outcome;
 }

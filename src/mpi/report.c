@@ -29,6 +29,11 @@ static struct tally {
 static _Atomic uint64_t times_last[SHMCOLL_MAX_RANKS];
 static char *findings; /* lines about the job, which is gone when the report is printed */
 
+const char *outcome_reason(enum outcome outcome)
+{
+    return reasons[outcome];
+}
+
 static void add(_Atomic uint64_t *counter, uint64_t amount)
 {
     if (amount)

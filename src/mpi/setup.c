@@ -97,18 +97,18 @@ static shmcoll_status share_segment(MPI_Comm node, int rank, int size, struct jo
     return status;
 }
 
-static shmcoll_status join_node(struct job **job, int *node_size)
+static shmcoll_status join_node(struct job **job)
 {
     MPI_Comm node;
-    int rank;
+    int rank, size;
     if (host.Comm_split_type(interposer.private_world, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL,
                              &node) != MPI_SUCCESS)
         return fail(SHMCOLL_ERR_SYSTEM, "the MPI cannot tell which ranks share a node");
     host.Comm_rank(node, &rank);
-    host.Comm_size(node, node_size);
+    host.Comm_size(node, &size);
     interposer.node = interposer.world_rank;
     host.Bcast(&interposer.node, sizeof interposer.node, host.byte, 0, node);
-    const shmcoll_status status = share_segment(node, rank, *node_size, job);
+    const shmcoll_status status = share_segment(node, rank, size, job);
     host.Comm_free(&node);
 
     uint64_t first[SETTINGS];
@@ -116,7 +116,7 @@ static shmcoll_status join_node(struct job **job, int *node_size)
     host.Bcast(first, sizeof first, host.byte, 0, interposer.private_world);
     TRY(status);
     TRY(settings_compare(settings_get()->value, interposer.world_rank, first));
-    TRY(job_enrol(*job, *node_size, interposer.world_rank,
+    TRY(job_enrol(*job, size, interposer.world_rank,
                   (struct host_hooks){ host_progress, host_has_revoked }));
     TRY(comm_new(*job, 1, &interposer.alone));
     return datatypes_start();
@@ -125,22 +125,18 @@ static shmcoll_status join_node(struct job **job, int *node_size)
 static enum outcome set_up_together(int world_size)
 {
     struct job *job = NULL;
-    int node_size = 0;
-    const shmcoll_status status = join_node(&job, &node_size);
+    const shmcoll_status status = join_node(&job);
     /* Under MAX, the lowest failing rank wins, and it alone speaks. */
     const int own_failure = status ? world_size - interposer.world_rank : 0;
     struct {
-        int failure, gpu, node_size;
-    } worst = { own_failure, gpu_in_use(), node_size };
-    if (host.Allreduce(MPI_IN_PLACE, &worst, 3, MPI_INT, MPI_MAX, interposer.private_world))
+        int failure, gpu;
+    } worst = { own_failure, gpu_in_use() };
+    if (host.Allreduce(MPI_IN_PLACE, &worst, 2, MPI_INT, MPI_MAX, interposer.private_world))
         worst.failure = -1;
     if (status && worst.failure == own_failure)
         say("rank %d: %s; all calls go to the host MPI", interposer.world_rank,
             shmcoll_last_error());
-    const enum outcome outcome = worst.failure                            ? SETUP_FAILED
-                                 : worst.gpu                              ? GPU_PRESENT
-                                 : worst.node_size == 1 && world_size > 1 ? NOTHING_SHARED
-                                                                          : ACCELERATED;
+    const enum outcome outcome = worst.failure ? SETUP_FAILED : worst.gpu ? GPU_PRESENT : ACCELERATED;
     if (outcome == ACCELERATED)
         interposer.job = job;
     else

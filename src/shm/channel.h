@@ -85,6 +85,7 @@ struct channel {
 /* A message being written. */
 struct letter {
     char *bytes;
+    size_t length;
     struct slot *slot;
     uint64_t key;
     enum carriage carriage;
@@ -187,7 +188,7 @@ INLINE bool channel_open(struct channel *channel, uint64_t round, size_t bytes, 
         return false;
     const unsigned others = count_others(channel, readers);
     struct slot *slot = channel_slot(channel, channel->board, key);
-    *letter = (struct letter){ slot->payload, slot, key, IN_SLOT, { NULL, 0 } };
+    *letter = (struct letter){ slot->payload, bytes, slot, key, IN_SLOT, { NULL, 0 } };
     if (lent) {
         letter->bytes = (char *)lent;
         letter->carriage = LENT;
@@ -203,7 +204,6 @@ INLINE bool channel_open(struct channel *channel, uint64_t round, size_t bytes, 
         one_peer(&sent->readers, readers->rank[readers->self == 0]);
     else
         sent->readers = *readers;
-    observe_post(channel, slot, bytes);
     return true;
 }
 
@@ -215,6 +215,7 @@ INLINE void channel_post(struct channel *channel, const struct letter *letter, u
                                        letter->claim.stamp };
         memcpy(slot->payload, &parcel, sizeof parcel);
     }
+    observe_post(channel, slot, letter->length);
     slot->signature = signature | letter->carriage;
     store_release(&slot->key, letter->key);
     channel->moves++;

@@ -20,10 +20,10 @@
 /* A direct call must end with this status, and its error must hold `text`. */
 #define EXPECT_STATUS(call, status, text) \
     do { \
-        const shmcoll_status got = (call); \
-        if (got != (status) || !strstr(shmcoll_last_error(), text)) { \
+        const shmcoll_status returned = (call); \
+        if (returned != (status) || !strstr(shmcoll_last_error(), text)) { \
             fprintf(stderr, "%s:%d: %s gave %s: %s\n", __FILE__, __LINE__, #call, \
-                    shmcoll_status_name(got), shmcoll_last_error()); \
+                    shmcoll_status_name(returned), shmcoll_last_error()); \
             _exit(1); \
         } \
     } while (0)

@@ -4,6 +4,8 @@
 
 enum { GUARD = 64, FILL = 0xa5 };
 
+void (*on_wrong_result)(void);
+
 static size_t width_of(const struct scenario *scenario)
 {
     return scenario->kind >= REDUCE && scenario->op == OP_MATRIX ? 4 : 1;
@@ -200,11 +202,13 @@ void part_check(struct part *part)
     for (size_t at = 0; at < recv->bytes; at++)
         if (recv->memory[at] != part->expected[at]) {
             fprintf(stderr,
-                    "seed %" PRIu64 ": %s is wrong on rank %d of %d at byte %zu (type %d, op %d, "
+                    "scenario %" PRIu64 ": %s is wrong on rank %d of %d at byte %zu (type %d, op %d, "
                     "count %zu, root %d, in place %d)\n",
                     scenario->seed, collective_name(scenario->kind), part->rank, scenario->size, at,
                     scenario->type, scenario->op, scenario->count, scenario->root,
                     scenario->in_place);
+            if (on_wrong_result)
+                on_wrong_result();
             _exit(1);
         }
 }

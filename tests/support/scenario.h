@@ -42,6 +42,7 @@ struct scenario scenario_draw(uint64_t seed, int size, size_t largest);
 /* `options` may be NULL. */
 void part_build(struct part *part, struct scenario scenario, int rank,
                 const struct part_options *options);
+extern void (*on_wrong_result)(void);
 /* Ends the process if the call's result is wrong. */
 void part_check(struct part *part);
 void part_free(struct part *part, const struct part_options *options);

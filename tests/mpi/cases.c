@@ -1,0 +1,306 @@
+/* The interposer, case by case. The suite checks each one's report.    cases NAME */
+#include "support/expect.h"
+
+#include <mpi.h>
+#include <pthread.h>
+#include <signal.h>
+#include <sys/wait.h>
+
+#define WORLD MPI_COMM_WORLD
+static int rank, size;
+
+static int count_ranks(MPI_Comm comm)
+{
+    int count = 0;
+    EXPECT(MPI_Allreduce(&(int){ 1 }, &count, 1, MPI_INT, MPI_SUM, comm) == MPI_SUCCESS);
+    return count;
+}
+
+static int class_of(int code)
+{
+    int class;
+    MPI_Error_class(code, &class);
+    return class;
+}
+
+static void plain(void)
+{
+    EXPECT(count_ranks(WORLD) == size);
+    MPI_Barrier(WORLD);
+}
+
+static void serves_host_traffic(void)
+{
+    char *data = zeroed(4 * MIB, 1);
+    MPI_Request request = MPI_REQUEST_NULL;
+    MPI_Win window;
+    data[4 * MIB - 1] = (char)rank;
+    if (rank == 0)
+        MPI_Irecv(data, 4 * MIB, MPI_BYTE, 1, 0, WORLD, &request);
+    else if (rank == 1)
+        MPI_Ssend(data, 4 * MIB, MPI_BYTE, 0, 0, WORLD);
+    MPI_Barrier(WORLD);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    MPI_Win_create(data, 4 * MIB, 1, MPI_INFO_NULL, WORLD, &window);
+    for (int i = 0; rank == 1 && i < 100; i++) {
+        MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 0, 0, window);
+        MPI_Put(&(char){ 7 }, 1, MPI_BYTE, 0, i, 1, MPI_BYTE, window);
+        MPI_Win_unlock(0, window);
+    }
+    MPI_Barrier(WORLD);
+    MPI_Win_free(&window);
+    EXPECT(rank > 0 || (data[4 * MIB - 1] == 1 && data[99] == 7));
+    free(data);
+}
+
+/* Each rank blocks in the host until its right neighbour's Wait has ended. */
+static void advances_in_background(void)
+{
+    enum { COUNT = 1 << 20 };
+    int *data = zeroed((size_t)2 * COUNT, sizeof *data), *spaced = zeroed((size_t)2 * COUNT, sizeof *data);
+    MPI_Datatype strided;
+    MPI_Request requests[2];
+    for (int i = 0; i < 2 * COUNT; i++)
+        data[i] = spaced[i] = i * (rank == 0);
+    MPI_Type_vector(COUNT, 1, 2, MPI_INT, &strided);
+    MPI_Type_commit(&strided);
+    MPI_Iallreduce(MPI_IN_PLACE, data, COUNT, MPI_INT, MPI_SUM, WORLD, &requests[0]);
+    MPI_Ibcast(spaced, 1, strided, 0, WORLD, &requests[1]);
+    MPI_Type_free(&strided);
+    MPI_Recv(NULL, 0, MPI_INT, rank + 1 < size ? rank + 1 : MPI_PROC_NULL, 0, WORLD, MPI_STATUS_IGNORE);
+    MPI_Waitall(2, requests, (MPI_Status[2]){ 0 });
+    MPI_Send(NULL, 0, MPI_INT, rank ? rank - 1 : MPI_PROC_NULL, 0, WORLD);
+    for (int i = 0; i < COUNT; i++)
+        EXPECT(data[i] == i && spaced[i] == (rank && i % 2 ? 0 : i));
+    free(data);
+    free(spaced);
+}
+
+static void *use_own_communicator(void *comm)
+{
+    usleep((useconds_t)(scramble((uintptr_t)comm + (uint64_t)rank) % 3000));
+    for (int i = 0; i < 100; i++) {
+        MPI_Request request;
+        EXPECT(count_ranks(*(MPI_Comm *)comm) == size);
+        MPI_Ibarrier(*(MPI_Comm *)comm, &request);
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+    }
+    return NULL;
+}
+
+/* MPI_Comm_idup leaves the set-up to the threads' first calls. */
+static void threads(void)
+{
+    MPI_Comm comms[4];
+    pthread_t workers[4];
+    for (int i = 0; i < 4; i++) {
+        MPI_Request request;
+        MPI_Comm_idup(WORLD, &comms[i], &request);
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+    }
+    for (int i = 0; i < 4; i++)
+        pthread_create(&workers[i], NULL, use_own_communicator, &comms[(i + rank) % 4]);
+    for (int i = 0; i < 4; i++)
+        pthread_join(workers[i], NULL);
+}
+
+static void many_communicators(void)
+{
+    enum { LIVE = 1900 };
+    static MPI_Comm comms[LIVE];
+    for (int i = 0; i < LIVE; i++) {
+        MPI_Comm_dup(WORLD, &comms[i]);
+        EXPECT(count_ranks(comms[i]) == size);
+    }
+    for (int i = 0; i < LIVE; i++)
+        MPI_Comm_free(&comms[i]);
+}
+
+/* Handles are reused for communicators of other sizes. */
+static void churn(void)
+{
+    for (int i = 0; i < 100000; i++) {
+        MPI_Comm comm;
+        MPI_Comm_dup(i % 3 ? WORLD : MPI_COMM_SELF, &comm);
+        EXPECT(count_ranks(comm) == (i % 3 ? size : 1));
+        MPI_Comm_free(&comm);
+    }
+}
+
+static void intercommunicator(void)
+{
+    MPI_Comm half, inter, merged;
+    MPI_Comm_split(WORLD, rank % 2, 0, &half);
+    MPI_Intercomm_create(half, 0, WORLD, !(rank % 2), 0, &inter);
+    EXPECT(count_ranks(inter) == size - count_ranks(half));
+    MPI_Intercomm_merge(inter, rank % 2, &merged);
+    EXPECT(count_ranks(merged) == size);
+}
+
+static void erroneous_calls(void)
+{
+    int x[2] = { 0 }, y[2];
+    MPI_Request request;
+    MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
+    MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN);
+    EXPECT(class_of(MPI_Bcast(x, -1, MPI_INT, 0, WORLD)) == MPI_ERR_COUNT);
+    EXPECT(class_of(MPI_Bcast(x, 1, MPI_INT, size, WORLD)) == MPI_ERR_ROOT);
+    EXPECT(class_of(MPI_Bcast(x, 1, MPI_DATATYPE_NULL, 0, WORLD)) == MPI_ERR_TYPE);
+    EXPECT(class_of(MPI_Allreduce(x, y, 1, MPI_FLOAT, MPI_BAND, WORLD)) == MPI_ERR_OP);
+    EXPECT(class_of(MPI_Allreduce(x, x, 2, MPI_INT, MPI_SUM, WORLD)) == MPI_ERR_BUFFER);
+    EXPECT(class_of(MPI_Barrier(MPI_COMM_NULL)) == MPI_ERR_COMM);
+    MPI_Ibarrier(WORLD, &request);
+    EXPECT(class_of(MPI_Cancel(&request)) == MPI_ERR_REQUEST);
+    EXPECT(class_of(MPI_Request_free(&request)) == MPI_ERR_REQUEST);
+    EXPECT(class_of(MPI_Start(&request)) == MPI_ERR_REQUEST);
+    MPI_Request copy = request;
+    EXPECT(MPI_Wait(&request, MPI_STATUS_IGNORE) == MPI_SUCCESS);
+    EXPECT(class_of(MPI_Wait(&copy, MPI_STATUS_IGNORE)) == MPI_ERR_REQUEST);
+}
+
+static void mismatch(void)
+{
+    int x[2] = { 0 };
+    if (rank == 0)
+        MPI_Allreduce(MPI_IN_PLACE, x, 2, MPI_INT, MPI_SUM, WORLD);
+    else
+        MPI_Bcast(x, 1, MPI_INT, 0, WORLD);
+}
+
+static int count_in_callback(MPI_Comm comm, int keyval, void *value, void *extra)
+{
+    (void)keyval, (void)value, (void)extra;
+    EXPECT(count_ranks(comm == MPI_COMM_SELF ? WORLD : comm) == size);
+    return MPI_SUCCESS;
+}
+
+static int count_copies(MPI_Comm comm, int keyval, void *copies, void *in, void *out, int *copied)
+{
+    (void)comm, (void)keyval, (void)in, (void)out;
+    ++*(int *)copies;
+    *copied = 0;
+    return MPI_SUCCESS;
+}
+
+static void callbacks(void)
+{
+    static int copies;
+    int keyval;
+    MPI_Comm comm;
+    MPI_Comm_create_keyval(count_copies, count_in_callback, &keyval, &copies);
+    MPI_Comm_set_attr(MPI_COMM_SELF, keyval, NULL);
+    MPI_Comm_dup(WORLD, &comm);
+    MPI_Comm_set_attr(comm, keyval, NULL);
+    EXPECT(count_ranks(comm) == size && copies == 0);
+    MPI_Comm_free(&comm);
+}
+
+static void forks(void)
+{
+    const pid_t child = fork();
+    if (child == 0)
+        exit(0);
+    EXPECT(waitpid(child, NULL, 0) == child && system("ls / >/dev/null") == 0); /* NOLINT(cert-env33-c) */
+    plain();
+}
+
+static void beyond_2_gib(void)
+{
+    const size_t count = 2 * GIB / 8 + 3;
+    int64_t *data = zeroed(count, sizeof *data);
+    for (size_t i = 0; rank == 0 && i < count; i += 511)
+        data[i] = (int64_t)i;
+#if MPI_VERSION >= 4
+    MPI_Bcast_c(data, (MPI_Count)count * 8, MPI_BYTE, 0, WORLD);
+#else
+    MPI_Bcast(data, (int)count, MPI_INT64_T, 0, WORLD);
+#endif
+    for (size_t i = 0; i < count; i += 511)
+        EXPECT(data[i] == (int64_t)i);
+    free(data);
+}
+
+static void death(void)
+{
+    MPI_Barrier(WORLD);
+    if (rank == size - 1)
+        raise(SIGKILL);
+    count_ranks(WORLD);
+}
+
+static void stall(void)
+{
+    const pid_t self = getpid();
+    MPI_Barrier(WORLD);
+    if (rank == 1 && fork() == 0) {
+        kill(self, SIGSTOP);
+        usleep(1500000);
+        _exit(kill(self, SIGCONT));
+    }
+    wait(NULL);
+    MPI_Barrier(WORLD);
+}
+
+static void spawn(void)
+{
+    MPI_Comm inter, merged;
+    char *arguments[] = { (char *)"spawn", NULL }, program[4096] = "";
+    MPI_Comm_get_parent(&inter);
+    const int spawned = inter != MPI_COMM_NULL;
+    EXPECT(readlink("/proc/self/exe", program, sizeof program - 1) > 0);
+    if (!spawned)
+        MPI_Comm_spawn(program, arguments, 1, MPI_INFO_NULL, 0, WORLD, &inter, MPI_ERRCODES_IGNORE);
+    MPI_Intercomm_merge(inter, spawned, &merged);
+    EXPECT(count_ranks(merged) == 3 && count_ranks(WORLD) == size);
+    MPI_Comm_free(&merged);
+    MPI_Comm_disconnect(&inter);
+}
+
+static int sessions_only(void)
+{
+#if MPI_VERSION >= 4
+    MPI_Session session;
+    MPI_Group group;
+    MPI_Comm comm;
+    MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_RETURN, &session);
+    MPI_Group_from_session_pset(session, "mpi://WORLD", &group);
+    MPI_Comm_create_from_group(group, "test", MPI_INFO_NULL, MPI_ERRORS_RETURN, &comm);
+    MPI_Comm_size(comm, &size);
+    EXPECT(count_ranks(comm) == size);
+    MPI_Comm_free(&comm);
+    MPI_Group_free(&group);
+    return MPI_Session_finalize(&session);
+#else
+    return 1;
+#endif
+}
+
+int main(int argc, char **argv)
+{
+    static const struct named_case cases[] = {
+        { "plain", plain },
+        { "host-traffic", serves_host_traffic },
+        { "background", advances_in_background },
+        { "threads", threads },
+        { "many-communicators", many_communicators },
+        { "churn", churn },
+        { "intercommunicator", intercommunicator },
+        { "erroneous-calls", erroneous_calls },
+        { "mismatch", mismatch },
+        { "callbacks", callbacks },
+        { "forks", forks },
+        { "beyond-2-gib", beyond_2_gib },
+        { "death", death },
+        { "stall", stall },
+        { "spawn", spawn },
+    };
+    const char *name = argv[argc - 1];
+    if (!strcmp(name, "sessions"))
+        return sessions_only();
+    int provided;
+    MPI_Init_thread(NULL, NULL, strcmp(name, "threads") ? MPI_THREAD_SINGLE : MPI_THREAD_MULTIPLE, &provided);
+    MPI_Comm_rank(WORLD, &rank);
+    MPI_Comm_size(WORLD, &size);
+    run_named_case(cases, LENGTH(cases), name);
+    return MPI_Finalize();
+}

@@ -1,0 +1,225 @@
+/*
+ * Random calls in random interleavings, with deaths at any step and an agreement at the end.
+ * No rank may hang or succeed with wrong data, and all survivors must agree.
+ *
+ *   faults FIRST_SEED SEEDS [SABOTAGE]
+ *
+ * A sabotage breaks the protocol on purpose, to show that the checks notice.
+ */
+#include "ft/agree.h"
+#include "sim/node.h"
+
+#include <inttypes.h>
+#include <setjmp.h>
+
+enum { MAX_RANKS = 256 };
+
+static struct actor {
+    enum { BETWEEN_CALLS, IN_CALL, AGREEING, FINISHED, DEAD_UNNOTICED, BURIED } state;
+    int calls;
+    int64_t life; /* events until it dies */
+    struct agreement agreement;
+} actors[MAX_RANKS];
+
+static struct node node;
+static uint64_t seed, events;
+static int calls;
+static size_t largest;
+static const char *sabotage = "";
+static jmp_buf death;
+
+static void verify(bool holds, const char *claim)
+{
+    if (holds)
+        return;
+    fprintf(stderr, "seed %" PRIu64 ", %d ranks: it is not so that %s\n", seed, node.size, claim);
+    _exit(1);
+}
+
+static void name_seed(void)
+{
+    fprintf(stderr, "replay with seed %" PRIu64 "\n", seed);
+}
+
+static void live_one_event(int rank)
+{
+    events++;
+    if (actors[rank].life-- == 0)
+        longjmp(death, 1);
+}
+
+void observe_post(const struct channel *channel, const struct slot *slot, size_t bytes)
+{
+    (void)slot, (void)bytes;
+    live_one_event(channel->rank);
+}
+
+void observe_read(const struct channel *channel, int peer, const struct slot *slot, size_t bytes)
+{
+    (void)peer, (void)slot, (void)bytes;
+    live_one_event(channel->rank);
+}
+
+static void start_agreeing(int rank)
+{
+    actors[rank].state = AGREEING;
+    actors[rank].agreement = (struct agreement){ .channel = comm_channel(&node.ranks[rank].comm),
+                                                 .round = 1,
+                                                 .flag = ~(1u << rank % 32) };
+}
+
+static void step_call(int rank)
+{
+    struct simulated_rank *self = &node.ranks[rank];
+    struct channel *channel = comm_channel(&self->comm);
+    const bool done = op_step(&self->op);
+    if (!strcmp(sabotage, "reuse-unread-buffers"))
+        for (struct sent *sent = channel->sent; sent < channel->sent + RING; sent++)
+            sent->readers.count = 0;
+    if (!(done && !strcmp(sabotage, "skip-final-check")) && channel_status(channel)) {
+        verify(channel->fault == SHMCOLL_ERR_PROC_FAILED, "the only errors are deaths");
+        start_agreeing(rank);
+    } else if (done) {
+        part_check(&self->part);
+        actors[rank].state = BETWEEN_CALLS;
+    }
+}
+
+static void step_agreement(int rank)
+{
+    struct agreement *agreement = &actors[rank].agreement;
+    const unsigned phase = agreement->phase;
+    if (phase == PROPOSING && !strcmp(sabotage, "decide-without-cas"))
+        agreement->channel->peers[0].board->decision = 0;
+    if (agreement_step(agreement))
+        actors[rank].state = FINISHED;
+    if (agreement->phase != phase)
+        live_one_event(rank);
+}
+
+static void act(int rank)
+{
+    struct actor *actor = &actors[rank];
+    const int before = actor->state;
+    if (setjmp(death))
+        actor->state = DEAD_UNNOTICED;
+    else if (before == BETWEEN_CALLS && actor->calls == calls)
+        start_agreeing(rank);
+    else if (before == BETWEEN_CALLS)
+        actor->state = IN_CALL,
+        node_begin(&node, rank, scenario_draw(seed << 8 | (uint64_t)actor->calls++, node.size, largest));
+    else if (before == IN_CALL)
+        step_call(rank);
+    else if (before == AGREEING)
+        step_agreement(rank);
+    else if (before == DEAD_UNNOTICED) {
+        member_condemn(&node.ranks[0].segment, rank, DEAD);
+        member_reclaim(&node.ranks[0].segment, rank);
+        actor->state = BURIED;
+    }
+    events += (int)actor->state != before;
+}
+
+/* Leaves each rank only its spare buffer. */
+static void exhaust_pools(void)
+{
+    const struct segment *segment = &node.ranks[0].segment;
+    for (int rank = 0; rank < node.size; rank++)
+        for (size_t i = 0; i < segment->geometry.buffers; i++)
+            ((struct buffer *)(segment_region(segment, rank) + i * segment->geometry.buffer))->state = 1;
+}
+
+static void start_near_wrap(void)
+{
+    for (int rank = 0; rank < node.size; rank++) {
+        struct channel *channel = comm_channel(&node.ranks[rank].comm);
+        channel->calls = ((uint64_t)1 << (64 - ROUND_BITS)) - 3;
+        channel->board->consumed = channel->calls << ROUND_BITS;
+        for (int peer = 0; peer < node.size; peer++)
+            channel->peers[peer].consumed = channel->calls << ROUND_BITS;
+    }
+}
+
+static void build_node(uint64_t *random)
+{
+    const int size = 2 + (int)draw(random, draw(random, 40) ? 4u << draw(random, 4) : MAX_RANKS - 1);
+    char radix[32];
+    snprintf(radix, sizeof radix, "SHMCOLL_RADIX=%d", 2 + (int)draw(random, 15));
+    char *variables[] = { radix,
+                          "SHMCOLL_CHUNK=4k",
+                          "SHMCOLL_MEMORY=1m",
+                          "SHMCOLL_HEAP=0",
+                          draw(random, 5) ? "SHMCOLL_TREE=auto" : "SHMCOLL_TREE=binomial",
+                          draw(random, 2) ? "SHMCOLL_SLICE_FROM=16k" : "SHMCOLL_SLICE_FROM=100",
+                          NULL };
+    struct place places[MAX_RANKS];
+    for (int rank = 0; rank < size; rank++) {
+        const int16_t cache = (int16_t)draw(random, 1 + (uint64_t)size / 3);
+        places[rank] = (struct place){ { (int16_t)(cache / 8), (int16_t)(cache / 2), cache } };
+    }
+    node_create(&node, size, variables, draw(random, 2) ? places : NULL);
+    if (size <= 8 && draw(random, 3) == 0)
+        exhaust_pools();
+    if (draw(random, 4) == 0)
+        start_near_wrap();
+    calls = size <= 5 && draw(random, 8) == 0 ? 2 * RING : size <= 32 ? 4 : 2;
+    largest = 64 + (calls > RING ? 1000 : 200000) / (size_t)(size * size);
+}
+
+static void check_agreement(void)
+{
+    const struct agreement *first = NULL;
+    for (int rank = 0; rank < node.size; rank++) {
+        const struct agreement *own = &actors[rank].agreement;
+        if (actors[rank].state != FINISHED)
+            continue;
+        first = first ? first : own;
+        verify(own->flag == first->flag && !memcmp(own->failed, first->failed, sizeof own->failed),
+               "all survivors reach the same agreement");
+    }
+    uint32_t flag = UINT32_MAX;
+    for (int rank = 0; first && rank < node.size; rank++) {
+        const bool accused = bitmap_has(first->failed, (size_t)rank);
+        verify(!accused || actors[rank].state == BURIED, "only the dead are accused");
+        verify(accused || actors[rank].agreement.phase > CASTING, "the silent are accused");
+        flag &= accused ? UINT32_MAX : ~(1u << rank % 32);
+    }
+    verify(!first || first->flag == flag, "the flag is the AND of the survivors'");
+}
+
+static void simulate(void)
+{
+    uint64_t random = scramble(seed);
+    build_node(&random);
+    const uint64_t size = (uint64_t)node.size;
+    for (int rank = 0; rank < node.size; rank++)
+        actors[rank] = (struct actor){ .life = -1 };
+    for (uint64_t deaths = draw(&random, 2) * (1 + draw(&random, 3)); deaths--;)
+        actors[draw(&random, 3) ? draw(&random, size) : 0].life =
+            (int64_t)draw(&random, 4u << draw(&random, 5));
+    for (uint64_t before = UINT64_MAX; before != events;) {
+        /* A few ranks at a time, so that some get far ahead; then all, to detect a hang. */
+        const uint64_t first = draw(&random, size), span = 1 + draw(&random, size);
+        for (uint64_t steps = draw(&random, 40 * span); steps--;)
+            act((int)((first + draw(&random, span)) % size));
+        before = events;
+        for (int rank = 0; rank < node.size && before == events; rank++)
+            act((int)((first + (uint64_t)rank) % size));
+    }
+    for (int rank = 0; rank < node.size; rank++)
+        verify(actors[rank].state == FINISHED || actors[rank].state == BURIED, "no rank hangs");
+    check_agreement();
+    node_destroy(&node);
+}
+
+int main(int argc, char **argv)
+{
+    const uint64_t first = (uint64_t)argument(argc, argv, 1, 1);
+    const uint64_t count = (uint64_t)argument(argc, argv, 2, 1);
+    on_wrong_result = name_seed;
+    sabotage = argc > 3 ? argv[3] : "";
+    for (seed = first; seed < first + count; seed++)
+        simulate();
+    printf("%" PRIu64 " seeds passed\n", count);
+    return 0;
+}

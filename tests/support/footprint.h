@@ -1,0 +1,24 @@
+/* What a process holds, as the kernel sees it. */
+#pragma once
+
+#include "support/expect.h"
+
+#include <dirent.h>
+#include <sys/stat.h>
+
+/* The segment's allocated bytes. Adds the open descriptors to *descriptors. */
+static inline size_t shared_bytes(long *descriptors)
+{
+    DIR *folder = opendir("/proc/self/fd");
+    EXPECT(folder);
+    size_t bytes = 0;
+    for (struct dirent *entry; (entry = readdir(folder)); ++*descriptors) {
+        char target[64] = "";
+        struct stat file;
+        if (readlinkat(dirfd(folder), entry->d_name, target, sizeof target - 1) > 0 &&
+            strstr(target, "memfd:shmcoll") && fstatat(dirfd(folder), entry->d_name, &file, 0) == 0)
+            bytes = (size_t)file.st_blocks * 512;
+    }
+    closedir(folder);
+    return bytes;
+}

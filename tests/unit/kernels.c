@@ -1,0 +1,100 @@
+#include "base/settings.h"
+#include "support/reference.h"
+#include "unit/unit.h"
+
+#include <math.h>
+
+enum { INPUTS = 5, MOST = 300, ROOM = MOST * 32 + 64 };
+
+static void check_fold(fold_kernel *kernel, shmcoll_type type, int op, uint64_t seed)
+{
+    static char packed[INPUTS + 1][ROOM], typed[ROOM], expected[ROOM];
+    static struct number totals[MOST];
+    const struct shape *shape = &basic_shapes[type];
+    const size_t count = draw(&seed, 2) ? draw(&seed, 40) : draw(&seed, MOST);
+    const size_t bytes = count * shape->size, extent = reference_extent(type);
+    const unsigned inputs = 2 + (unsigned)draw(&seed, INPUTS - 1);
+    char *in[INPUTS + 1];
+    memset(packed, 0, sizeof packed);
+    for (unsigned k = 0; k <= inputs; k++)
+        in[k] = packed[k] + draw(&seed, 32);
+    for (unsigned k = 0; k < inputs; k++) {
+        for (size_t i = 0; i < count; i++) {
+            const struct number operand = reference_operand(type, op, (int)k, seed++);
+            totals[i] = k ? reference_combine(type, op, totals[i], operand) : operand;
+            reference_store(type, operand, typed + i * extent);
+        }
+        shape_pack(shape, typed, 0, bytes, in[k]);
+    }
+    char *out = in[draw(&seed, inputs + 1)];
+    kernel(out, (const char *const *)in, inputs, bytes, 4);
+    EXPECT(out[bytes] == 0);
+    memcpy(expected, typed, sizeof typed);
+    shape_unpack(shape, typed, 0, bytes, out);
+    for (size_t i = 0; i < count; i++) {
+        totals[i].real /= op == OP_AVG ? 4 : 1;
+        reference_store(type, totals[i], expected + i * extent);
+        reference_normalise(type, typed + i * extent, expected + i * extent);
+    }
+    ck_assert_msg(!memcmp(typed, expected, count * extent), "type %d, op %d", type, op);
+}
+
+START_TEST(kernels_match_scalar_code_at_any_count_and_alignment)
+{
+    const struct kernels *set = kernels_up_to((uint64_t)_i);
+    for (shmcoll_type type = SHMCOLL_BYTE; (int)type < TYPES; type++)
+        for (int op = OP_SUM; op < BUILTINS; op++) {
+            ck_assert_int_eq(set->fold[type][op] != NULL, reference_applies(type, op));
+            for (uint64_t round = 0; set->fold[type][op] && round < 24; round++)
+                check_fold(set->fold[type][op], type, op, round << 32);
+        }
+}
+END_TEST
+
+/* Every 16-bit value, and the floats at and around each tie. */
+START_TEST(halves_round_to_nearest_even)
+{
+    const struct kernels *set = kernels_up_to((uint64_t)_i);
+    for (shmcoll_type type = SHMCOLL_FLOAT16; type <= SHMCOLL_BFLOAT16; type++)
+        for (unsigned bits = 0; bits < 0xffff; bits++) {
+            uint16_t halves[9] = { (uint16_t)bits, (uint16_t)(bits + 1) }, expected;
+            float floats[9];
+            set->widen(type, (char *)floats, (char *)halves, bits % 2 ? 9 : 2);
+            const long double exact = reference_load(type, halves).real;
+            EXPECT(isnan(exact) ? isnan(floats[0]) : floats[0] == exact);
+            const float tie = floats[0] / 2 + floats[1] / 2;
+            for (int i = 0; i < 9; i++)
+                floats[i] = i % 3 ? nextafterf(tie, i % 3 == 1 ? INFINITY : -INFINITY) : tie;
+            set->narrow(type, (char *)halves, (char *)floats, 9);
+            for (int i = 0; i < 9; i++) {
+                if (!isnan(tie))
+                    reference_store(type, (struct number){ .real = floats[i] }, &expected);
+                EXPECT(isnan(tie) ? isnan(reference_load(type, &halves[i]).real) : halves[i] == expected);
+            }
+        }
+}
+END_TEST
+
+START_TEST(copies_move_exactly_their_bytes)
+{
+    static _Alignas(CACHE_LINE) char from[3000], to[3000];
+    const struct kernels *set = kernels_up_to((uint64_t)_i);
+    for (size_t i = 0; i < sizeof from; i++)
+        from[i] = (char)(scramble(i) | 1);
+    for (size_t bytes = 0; bytes < 2800; bytes++)
+        for (int streams = 0; streams < 2; streams++) {
+            char *target = to + 64 + (streams ? 0 : bytes % 61);
+            memset(to, 0, sizeof to);
+            (streams ? set->stream : set->copy)(target, from + bytes % 67, bytes);
+            EXPECT(!memcmp(target, from + bytes % 67, bytes) && !target[-1] && !target[bytes]);
+        }
+}
+END_TEST
+
+void add_kernel_tests(TCase *tests)
+{
+    const int end = KERNELS_AVX512 + 1;
+    tcase_add_loop_test(tests, kernels_match_scalar_code_at_any_count_and_alignment, KERNELS_BASELINE, end);
+    tcase_add_loop_test(tests, halves_round_to_nearest_even, KERNELS_BASELINE, end);
+    tcase_add_loop_test(tests, copies_move_exactly_their_bytes, KERNELS_BASELINE, end);
+}
