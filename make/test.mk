@@ -50,14 +50,16 @@ $(call programs,examples) $(call programs,bench): $(BUILD)/%: $(BUILD)/obj/%.o $
 	$(LINK) $< $(IN_PLACE) -lshmcoll -lm -o $@
 
 define mpi_test_rules
-tests: $(patsubst tests/mpi/%.c,$(BUILD)/tests/$(1)/%,$(wildcard tests/mpi/*.c))
+tests: $(patsubst tests/mpi/%.c,$(BUILD)/tests/$(1)/%,$(wildcard tests/mpi/*.c)) $(BUILD)/tests/$(1)/beside_mpi
 $(BUILD)/obj/$(1)/tests/%.o: LANGUAGE += -Itests
 
 $(BUILD)/tests/$(1)/%: $(BUILD)/obj/$(1)/tests/mpi/%.o $(SUPPORT)
 	@mkdir -p $$(@D)
 	$$(LINK) $$^ $$(MPI_LIBS_$(1)) -lm -o $$@
 
-$(BUILD)/tests/$(1)/beside: $(BUILD)/obj/$(1)/tests/mpi/beside.o $(DIRECT_SUPPORT) $(BUILD)/lib/libshmcoll-$(1).so
+$(BUILD)/tests/$(1)/beside: $(BUILD)/obj/$(1)/tests/mpi/beside.o $(DIRECT_SUPPORT)
+$(BUILD)/tests/$(1)/beside_mpi: $(BUILD)/obj/$(1)/examples/mpi/beside_mpi.o
+$(BUILD)/tests/$(1)/beside $(BUILD)/tests/$(1)/beside_mpi: $(BUILD)/lib/libshmcoll-$(1).so
 	@mkdir -p $$(@D)
 	$$(LINK) $$(filter %.o,$$^) $$(IN_PLACE) -lshmcoll-$(1) $$(MPI_LIBS_$(1)) -lm -o $$@
 endef

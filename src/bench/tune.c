@@ -27,7 +27,7 @@ static const struct knob {
       { 8, 2, 4, 16 },
       { { BARRIER, 8 }, { ALLREDUCE, 8 }, { BCAST, 512 }, { REDUCE, 4 * KIB }, { BCAST, 64 * KIB } } },
     { "slice_from",
-      { 16 * KIB, 2 * KIB, 4 * KIB, 64 * KIB, 256 * KIB },
+      { 4 * KIB, KIB, 2 * KIB, 16 * KIB, 64 * KIB },
       { { ALLREDUCE, 3 * KIB },
         { ALLREDUCE, 8 * KIB },
         { ALLREDUCE, 32 * KIB },

@@ -17,7 +17,7 @@ INLINE bool publish(struct op *op, uint64_t round)
 INLINE bool collect(struct op *op, uint64_t round)
 {
     const struct slot *slots[MAX_PEERS];
-    if (!all_arrived(op, round, &op->tree->top, slots))
+    if (!all_arrived(op, round, &op->tree->top, current_bytes(op), slots))
         return false;
     char *result = current_result(op);
     fold_arrived(op, round, &op->tree->top, slots,

@@ -42,8 +42,8 @@ static bool gather_up(struct op *op)
     const struct slot *slots[MAX_PEERS];
     struct peers parent;
     struct letter letter;
-    if (!all_arrived(op, round, family, slots) ||
-        (!is_root && !channel_open(channel, round, subtree_size(route) * bytes, NULL,
+    if (!all_arrived(op, round, family, bytes, slots) ||
+        (!is_root && !channel_open(channel, round, subtree_size(route) * bytes,
                                    one_peer(&parent, route->parent), &letter)))
         return false;
 
@@ -75,7 +75,7 @@ static bool send_from_root(struct op *op, uint64_t round, const struct blocks *b
     struct channel *channel = op_channel(op);
     const size_t bytes = current_bytes(op);
     struct letter letter;
-    if (!channel_open(channel, round, (size_t)channel->size * bytes, NULL, &op->route->family,
+    if (!channel_open(channel, round, (size_t)channel->size * bytes, &op->route->family,
                       &letter))
         return false;
     for (int at = 0; at < channel->size; at++) {
@@ -99,7 +99,7 @@ static bool spread_down(struct op *op)
     const uint64_t round = op->cursor.in.round + 1;
     if (route->parent == NOBODY)
         return send_from_root(op, round, scatters ? &op->send : &op->recv);
-    const struct slot *slot = channel_peek(channel, route->parent, round, channel->signature);
+    const struct slot *slot = channel_peek(channel, route->parent, round, channel->signature, 0);
     if (!slot)
         return false;
     const size_t bytes = current_bytes(op);

@@ -16,19 +16,8 @@ enum {
 /* What this rank does in the call. */
 struct role {
     bool all_to_all, is_root, skips_empty;
-    int first_turn, send_end, recv_end;
+    int send_end, recv_end;
 };
-
-INLINE struct role role_in(const struct op *op)
-{
-    const struct channel *channel = op_channel(op);
-    if (op->kind >= ALLTOALL)
-        return (struct role){ true, false, op->kind != ALLTOALL && channel->calls % DENSE_EVERY,
-                              0, channel->size, channel->size };
-    const bool is_root = channel->rank == op->root, sends = (op->kind <= GATHERV) != is_root;
-    const int first = is_root ? 0 : channel->rank, end = is_root ? channel->size : first + 1;
-    return (struct role){ false, is_root, false, first, sends ? end : 0, sends ? 0 : end };
-}
 
 INLINE int partner(const struct op *op, struct role role, int turn)
 {
@@ -120,19 +109,50 @@ INLINE bool copy_own(struct op *op, struct role role)
 }
 
 /* Our own block is copied while there is nothing else to do. */
-bool exchange_step(struct op *op)
+INLINE bool exchange(struct op *op, struct role role)
 {
     struct cursor *cursor = &op->cursor;
-    const struct role role = role_in(op);
-    if (cursor->phase == 0) {
-        cursor->in.turn = cursor->out.turn = role.first_turn;
-        cursor->phase = 1;
-    }
     for (bool moved = true; moved;) {
         const int receiving_in = cursor->in.turn;
-        moved = send_next(op, role);
-        moved |= receive_next(op, role);
+        moved = role.send_end && send_next(op, role);
+        moved |= role.recv_end && receive_next(op, role);
         moved = moved || copy_own(op, role) || cursor->in.turn != receiving_in;
     }
     return cursor->out.turn >= role.send_end && cursor->in.turn >= role.recv_end;
+}
+
+bool alltoall_step(struct op *op)
+{
+    const struct channel *channel = op_channel(op);
+    const bool skips_empty = op->kind != ALLTOALL && channel->calls % DENSE_EVERY;
+    return exchange(op, (struct role){ true, false, skips_empty, channel->size, channel->size });
+}
+
+/* A rank's one turn with the root is numbered by the rank. */
+INLINE bool meet_root(struct op *op, bool sends)
+{
+    const int rank = op_channel(op)->rank;
+    struct position *at = sends ? &op->cursor.out : &op->cursor.in;
+    const struct role role = { false, false, false, rank + 1, rank + 1 };
+    at->turn = rank;
+    while (sends ? send_next(op, role) : receive_next(op, role))
+        if (at->turn > rank)
+            return true;
+    return false;
+}
+
+bool gather_step(struct op *op)
+{
+    const struct channel *channel = op_channel(op);
+    return channel->rank == op->root
+               ? exchange(op, (struct role){ false, true, false, 0, channel->size })
+               : meet_root(op, true);
+}
+
+bool scatter_step(struct op *op)
+{
+    const struct channel *channel = op_channel(op);
+    return channel->rank == op->root
+               ? exchange(op, (struct role){ false, true, false, channel->size, 0 })
+               : meet_root(op, false);
 }

@@ -97,14 +97,14 @@ INLINE bool fold_upward(struct op *op, uint64_t round, bool final)
     struct letter letter;
     if (!route_has_children(route))
         return route->parent == NOBODY || send_operand(op, round, one_peer(&parent, route->parent));
-    if (!all_arrived(op, round, &route->family, slots))
+    if (!all_arrived(op, round, &route->family, current_bytes(op), slots))
         return false;
     if (route->parent == NOBODY) {
         fold_arrived(op, round, &route->family, slots, current_operand(op), current_result(op),
                      final);
         return true;
     }
-    if (!channel_open(op_channel(op), round, current_bytes(op), NULL,
+    if (!channel_open(op_channel(op), round, current_bytes(op),
                       one_peer(&parent, route->parent), &letter))
         return false;
     fold_arrived(op, round, &route->family, slots, current_operand(op), letter.bytes, false);

@@ -34,10 +34,14 @@ INLINE bool send_piece(struct op *op, uint64_t round, const struct peers *reader
     struct channel *channel = op_channel(op);
     const char *lent = unchanging && is_lendable(op, view) ? view->base + start : NULL;
     struct letter letter;
-    if (!channel_open(channel, round, bytes, lent, readers, &letter))
+    const enum flow flow = view->shape ? FLOW_PLAIN
+                           : view->bytes > WINDOW * channel->chunk && (collective_has_root(op->kind) || op->kind >= SCAN) ? FLOW_ONE_WAY : FLOW_COPIED;
+    if (!channel_open_for(channel, round, bytes, lent, flow, readers, &letter))
         return false;
     if (lent)
         op->cursor.lent = true;
+    else if (letter.streams)
+        kernels->stream(letter.bytes, view->base + start, bytes);
     else
         view_read(view, start, bytes, letter.bytes);
     channel_post(channel, &letter, signature);
@@ -56,7 +60,7 @@ INLINE bool receive_piece(struct op *op, uint64_t round, int peer, const struct 
                           size_t start, size_t bytes, uint64_t signature)
 {
     struct channel *channel = op_channel(op);
-    const struct slot *slot = channel_peek(channel, peer, round, signature);
+    const struct slot *slot = channel_peek(channel, peer, round, signature, bytes);
     if (!slot)
         return false;
     view_write(view, start, bytes, channel_bytes(channel, slot));
@@ -66,13 +70,13 @@ INLINE bool receive_piece(struct op *op, uint64_t round, int peer, const struct 
 
 /* Finds the messages of `round` from all listed ranks but this one. */
 INLINE bool all_arrived(struct op *op, uint64_t round, const struct peers *peers,
-                        const struct slot **slots)
+                        size_t bytes, const struct slot **slots)
 {
     struct channel *channel = op_channel(op);
     bool arrived = true; /* no early exit, so that the cache misses overlap */
     for (unsigned i = 0; i < peers->count; i++)
         if (i != peers->self) {
-            slots[i] = channel_peek(channel, peers->rank[i], round, channel->signature);
+            slots[i] = channel_peek(channel, peers->rank[i], round, channel->signature, bytes);
             arrived &= slots[i] != NULL;
         }
     return arrived;

@@ -59,7 +59,7 @@ INLINE bool op_step(struct op *op)
     return true;
 }
 
-/* The algorithms, one file each. */
+/* The algorithms. */
 bool alone_step(struct op *op);
 bool bcast_step(struct op *op);
 bool reduce_step(struct op *op);
@@ -67,6 +67,8 @@ bool allreduce_step(struct op *op);
 bool butterfly_step(struct op *op);
 bool reduce_scatter_step(struct op *op);
 bool scan_step(struct op *op);
-bool exchange_step(struct op *op);
+bool gather_step(struct op *op);
+bool scatter_step(struct op *op);
+bool alltoall_step(struct op *op);
 bool allgather_step(struct op *op);
 bool bundle_step(struct op *op);

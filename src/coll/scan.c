@@ -50,7 +50,7 @@ static bool scan_level(struct op *op, unsigned level, int stride, int radix)
     const struct slot *slots[MAX_PEERS];
     char *result = current_result(op);
     list_side(&peers, channel->rank, -stride, radix, op->kind == EXSCAN);
-    if (!all_arrived(op, round, &peers, slots))
+    if (!all_arrived(op, round, &peers, current_bytes(op), slots))
         return false;
     const char *own = from_operand ? current_operand(op) : result;
     if (peers.count > 1)

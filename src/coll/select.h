@@ -12,7 +12,7 @@ void select_general_reduction(struct op *op);
 /* Several pieces let the reader's copy overlap the writer's. */
 INLINE size_t pipeline_piece(size_t bytes, size_t chunk)
 {
-    return min_size(chunk, max_size(4 * KIB, bytes / 4 & ~(KIB - 1)));
+    return min_size(chunk, max_size(8 * KIB, bytes / 4 & ~(KIB - 1)));
 }
 
 INLINE void select_reduction(struct op *op, enum collective kind)
@@ -42,7 +42,7 @@ INLINE void select_block_transfer(struct op *op, enum collective kind)
         op->route = tree_route(op->tree, op->root);
         op->piece = team->channel.chunk / ranks;
     } else {
-        op->step = kind == ALLGATHER || kind == ALLGATHERV ? allgather_step : exchange_step;
+        op->step = kind <= GATHERV ? gather_step : kind <= SCATTERV ? scatter_step : kind <= ALLGATHERV ? allgather_step : alltoall_step;
     }
 }
 

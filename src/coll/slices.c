@@ -13,7 +13,7 @@ static bool send_slices(struct op *op, uint64_t round, size_t start, size_t stri
                           !op->in_place && op->kind != ALLREDUCE && op->kind != REDUCE);
     }
     struct letter letter;
-    if (!channel_open(channel, round, others * stride, NULL, &stage->peers, &letter))
+    if (!channel_open(channel, round, others * stride, &stage->peers, &letter))
         return false;
     for (unsigned i = 0; i < others; i++) {
         const struct view *slice = &stage->slices[i + (i >= stage->peers.self)];
@@ -29,7 +29,7 @@ static bool fold_own_slice(struct op *op, uint64_t round, size_t start, size_t s
     const struct stage *stage = &op->team->stage;
     const struct peers *peers = &stage->peers;
     const struct slot *slots[MAX_RADIX];
-    if (!all_arrived(op, round, peers, slots))
+    if (!all_arrived(op, round, peers, (peers->count - 1u) * stride, slots))
         return false;
     const struct view *own = &stage->slices[peers->self];
     const size_t bytes = piece_at(own, start, stride);

@@ -48,6 +48,8 @@ void team_connect(struct team *team, const struct segment *segment, const struct
 {
     channel_init(&team->channel, segment, team->peers, rank, size);
     team->slice_from = settings->value[SET_SLICE_FROM];
+    if (size == 2) /* slicing then saves no transfer, only arithmetic */
+        team->slice_from *= 16;
     team->lend_from = settings->value[SET_LEND_FROM];
     team->always_tree = settings->value[SET_TREE] == TREE_BINOMIAL;
 

@@ -68,7 +68,7 @@ shmcoll_status shmcoll_comm_shrink(shmcoll_comm *comm, shmcoll_comm **survivors)
     REQUIRE(comm);
     REQUIRE(survivors);
     TRY(comm_require_one_node(comm, "shrinking"));
-    shmcoll_comm *fresh = *survivors = NULL;
+    shmcoll_comm *fresh = NULL;
     comm_new(comm->job, comm->size, &fresh);
     struct agreement agreement = { .value = fresh ? fresh->offer : 0 };
     const shmcoll_status status = agree(comm, &agreement);

@@ -9,6 +9,8 @@ enum poll {
     POLL_BACKGROUND /* likewise, but call neither MPI nor the user's code */
 };
 
+enum { READER_PAUSES = 16 };
+
 /* Starts zeroed. */
 struct waiter {
     uint64_t progress, since;
@@ -35,6 +37,14 @@ bool comm_poll_cold(shmcoll_comm *comm, struct op *op, enum poll poll);
 /* Steps the communicator's running call. True once it has ended, well or not. */
 INLINE bool comm_poll(shmcoll_comm *comm, struct op *op, enum poll poll)
 {
-    return likely(poll == POLL_HOT) ? op_step(op) || comm_channel(comm)->fault
-                                    : comm_poll_cold(comm, op, poll);
+    struct channel *channel = comm_channel(comm);
+    if (unlikely(poll != POLL_HOT))
+        return comm_poll_cold(comm, op, poll);
+    /* A whole ring ahead there is no hurry, and each look at a reader's progress slows it. */
+    if (unlikely(channel->awaited_reader != NOBODY) && !comm->job->crowded) {
+        channel->awaited_reader = NOBODY;
+        for (int i = 0; i < READER_PAUSES; i++)
+            cpu_relax();
+    }
+    return op_step(op) || channel->fault;
 }

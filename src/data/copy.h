@@ -5,6 +5,15 @@
 
 #include <string.h>
 
+INLINE bool streaming_pays(void)
+{
+#ifdef __x86_64__
+    return __builtin_cpu_is("amd");
+#else
+    return false;
+#endif
+}
+
 INLINE void copy_ends(char *to, const char *from, size_t bytes, size_t width)
 {
     memcpy(to, from, width);

@@ -22,6 +22,15 @@
 
 enum { BLOCK = 256 }; /* bytes accumulated at a time: they fit the vector registers */
 
+/*
+ * Reading two halves at once keeps two of the processor's prefetchers busy. They lie an odd number
+ * of lines apart, so that they do not compete for cache sets.
+ */
+INLINE size_t first_half(size_t bytes)
+{
+    return bytes < 2 * KIB ? 0 : (bytes / 2 / CACHE_LINE - 5) * CACHE_LINE;
+}
+
 /* NOLINTBEGIN(bugprone-macro-parentheses): these arguments are types */
 #define LOOSE(name, type) typedef type __attribute__((aligned(1), may_alias)) name
 #define PAIR(name, value_type, index_type) \
@@ -72,6 +81,12 @@ PAIR(f64_f64, double, double);
 
 /* A fold_kernel over elements of type T, which LOAD turns into A and STORE turns back. */
 #define FOLD_AS(name, T, A, OP, LOAD, STORE) \
+    INLINE T name##_pair(T left, T right, unsigned divisor) \
+    { \
+        const A a = LOAD(left), b = LOAD(right), result = OP(a, b); \
+        (void)divisor; \
+        return STORE(result); \
+    } \
     INLINE void name##_block(T *out, const char *const *in, unsigned inputs, size_t at, \
                              size_t count, unsigned divisor) \
     { \
@@ -105,11 +120,14 @@ PAIR(f64_f64, double, double);
             return; \
         } \
         const T *left = (const T *)in[0], *right = (const T *)in[1]; \
-        INDEPENDENT for (size_t i = 0; i < bytes / sizeof(T); i++) \
+        const size_t count = bytes / sizeof(T), half = first_half(bytes) / sizeof(T); \
+        INDEPENDENT for (size_t i = 0; i < half; i++) \
         { \
-            const A a = LOAD(left[i]), b = LOAD(right[i]), result = OP(a, b); \
-            ((T *)out)[i] = STORE(result); \
+            ((T *)out)[i] = name##_pair(left[i], right[i], divisor); \
+            ((T *)out)[half + i] = name##_pair(left[half + i], right[half + i], divisor); \
         } \
+        INDEPENDENT for (size_t i = 2 * half; i < count; i++) \
+            ((T *)out)[i] = name##_pair(left[i], right[i], divisor); \
     }
 /* NOLINTEND(bugprone-macro-parentheses) */
 
@@ -196,49 +214,63 @@ static void fold_float16(fold_kernel *combine, fold_kernel *finish, char *out,
 /* clang-format off */
 FLOAT16(SUM, SUM) FLOAT16(PROD, PROD) FLOAT16(MIN, MIN) FLOAT16(MAX, MAX) FLOAT16(AVG, SUM)
 
-static void stream(char *to, const char *from, size_t bytes)
+#ifdef __AVX2__
 /* clang-format on */
+enum { VECTOR = sizeof(__m256i) };
+
+INLINE void move_vector(char *to, const char *from, bool streaming)
 {
-    size_t done = 0;
-#if defined(__AVX2__)
-    for (; done + 32 <= bytes; done += 32)
-        _mm256_stream_si256((void *)(to + done), _mm256_loadu_si256((void *)(from + done)));
-#elif defined(__x86_64__)
-    for (; done + 16 <= bytes; done += 16)
-        _mm_stream_si128((void *)(to + done), _mm_loadu_si128((void *)(from + done)));
-#endif
-    memcpy(to + done, from + done, bytes - done);
-#ifdef __x86_64__
-    _mm_sfence(); /* a release store does not wait for streaming stores */
-#endif
+    const __m256i vector = _mm256_loadu_si256((const void *)from);
+    if (streaming)
+        _mm256_stream_si256((void *)to, vector);
+    else
+        _mm256_storeu_si256((void *)to, vector);
 }
+
+INLINE void move_line(char *to, const char *from, bool streaming)
+{
+    move_vector(to, from, streaming);
+    move_vector(to + VECTOR, from + VECTOR, streaming);
+}
+
+INLINE void move(char *to, const char *from, size_t bytes, bool streaming)
+{
+    if (bytes < CACHE_LINE) {
+        memcpy(to, from, bytes);
+        return;
+    }
+    size_t at = -(uintptr_t)to % CACHE_LINE;
+    if (at)
+        move_line(to, from, false);
+    const size_t half = first_half(bytes);
+    for (const size_t end = at + half; at < end; at += CACHE_LINE) {
+        move_line(to + at, from + at, streaming);
+        move_line(to + at + half, from + at + half, streaming);
+    }
+    for (at += half; at + CACHE_LINE <= bytes; at += CACHE_LINE)
+        move_line(to + at, from + at, streaming);
+    if (at < bytes)
+        move_line(to + bytes - CACHE_LINE, from + bytes - CACHE_LINE, false);
+    if (streaming)
+        _mm_sfence(); /* a release store does not wait for streaming stores */
+}
+#else
+INLINE void move(char *to, const char *from, size_t bytes, bool streaming)
+{
+    (void)streaming;
+    memcpy(to, from, bytes);
+}
+#endif
 
 /* On AMD, memcpy's `rep movsb` is six times slower for some pairs of addresses. */
 static void copy(char *to, const char *from, size_t bytes)
 {
-#ifdef __AVX2__
-    enum { VECTOR = sizeof(__m256i), STEP = 4 * VECTOR, AHEAD = 1024 };
-#define MOVE(at) _mm256_storeu_si256((void *)(to + (at)), _mm256_loadu_si256((void *)(from + (at))))
-    if (bytes >= VECTOR) {
-        MOVE(0);
-        size_t at = VECTOR - (uintptr_t)to % VECTOR;
-        for (size_t line = CACHE_LINE; line < min_size(bytes, AHEAD); line += CACHE_LINE)
-            __builtin_prefetch(from + line);
-        for (; at + STEP <= bytes; at += STEP) {
-            if (at + AHEAD + STEP <= bytes) {
-                __builtin_prefetch(from + at + AHEAD);
-                __builtin_prefetch(from + at + AHEAD + CACHE_LINE);
-            }
-            for (size_t i = 0; i < STEP; i += VECTOR)
-                MOVE(at + i);
-        }
-        for (; at + VECTOR < bytes; at += VECTOR)
-            MOVE(at);
-        MOVE(bytes - VECTOR);
-        return;
-    }
-#endif
-    memcpy(to, from, bytes);
+    move(to, from, bytes, false);
+}
+
+static void stream(char *to, const char *from, size_t bytes)
+{
+    move(to, from, bytes, true);
 }
 
 #define USE(OP, T) [OP_##OP] = OP##_##T

@@ -10,7 +10,7 @@
 #include "group/bitmap.h"
 #include "shm/segment.h"
 
-enum { RING = 64, SIGNATURE_HISTORY = 4 };
+enum { RING = 32, SIGNATURE_HISTORY = 4 };
 
 /* A small message travels with the key that announces it; a larger one leaves a parcel here. */
 struct slot {
@@ -23,7 +23,7 @@ struct slot {
 enum carriage {
     IN_SLOT,
     HANDED_OVER, /* in a pool buffer that its only reader may write next */
-    SHARED_OUT,  /* in a buffer that counts its readers down */
+    SHARED_OUT,  /* in a buffer that stays with the sender */
     LENT         /* in the sender's own heap block */
 };
 
@@ -32,9 +32,11 @@ struct parcel {
     uint64_t stamp;  /* the buffer's state as posted */
 };
 
+enum { CLAIM = 1 << 16, READERS = CLAIM - 1 };
+
 /* Room for one chunk. */
 struct buffer {
-    /* Claims so far << 16 | readers left. Any rank may claim it by CAS while it has no reader. */
+    /* Claims so far * CLAIM + readers left. Any rank may claim it by CAS while it has no reader. */
     _Alignas(LINE_PAIR) _Atomic uint64_t state;
     _Alignas(LINE_PAIR) char bytes[];
 };

@@ -26,6 +26,7 @@ void channel_init(struct channel *channel, const struct segment *segment, struct
     channel->chunk = segment->geometry.chunk;
     channel->rank = rank;
     channel->size = size;
+    channel->awaited_writer = channel->awaited_reader = NOBODY;
     channel->alarm = &segment->header->alarm;
     for (int i = 0; i < RING; i++)
         forget(&channel->sent[i]);

@@ -21,6 +21,7 @@ enum {
     EVERYONE = UINT16_MAX, /* as a count of peers */
     NOT_LISTED = UINT16_MAX,
     NOBODY = -1,
+    LOOKAHEAD = 6, /* calls */
     WINDOW = 16,         /* buffers that a writer may be ahead by */
     SCRUB_CALLS = 1 << 21 /* keys keep 24 bits of the call; see channel_scrub */
 };
@@ -49,15 +50,23 @@ struct sent {
     struct peers readers;
 };
 
+/* Pool buffers that are written in turn, each with the slot that it last went through. */
+struct rotation {
+    struct claim claims[WINDOW];
+    uint8_t slots[WINDOW];
+    unsigned next;
+};
+
 /* The buffers that a channel writes next. */
 struct supply {
     /* Buffers we last read: their lines are here already, so writing them costs no transfer. */
     struct claim warm[WINDOW];
     unsigned warm_top, warm_count;
-    /* Otherwise pool buffers in turn, each with the slot that it last went through. */
-    struct claim own[WINDOW];
-    uint8_t own_slot[WINDOW];
-    unsigned own_next, pool_next;
+    /* Streaming stores are slow on lines that any cache holds dirty, so the two never mix. */
+    struct rotation cached, streamed;
+    int unanswered;   /* rises as we send buffers, and falls faster as we receive them */
+    unsigned farness; /* rises as probes find a reader on another die */
+    unsigned until_probe;
 };
 
 struct channel {
@@ -70,6 +79,8 @@ struct channel {
 
     uint64_t calls, call_key, signature;
     uint64_t moves; /* messages posted or read, so that a waiter can tell progress */
+    /* Messages in a row that we posted without reading one, or read without having to wait. */
+    unsigned posts_in_a_row, reads_in_a_row;
     const _Atomic uint32_t *alarm;
     uint32_t alarm_seen;
     shmcoll_status fault; /* once set, it stays; the text is on the board */
@@ -82,6 +93,13 @@ struct channel {
     struct sent sent[RING];
 };
 
+/* What the writer knows of a message's surroundings. */
+enum flow {
+    FLOW_PLAIN,   /* it will not be written by a plain copy, so it cannot stream */
+    FLOW_COPIED,
+    FLOW_ONE_WAY /* a long run of copies, with nothing coming back */
+};
+
 /* A message being written. */
 struct letter {
     char *bytes;
@@ -90,6 +108,7 @@ struct letter {
     uint64_t key;
     enum carriage carriage;
     struct claim claim;
+    bool streams; /* its bytes should be written past the caches */
 };
 
 /* `peers` holds the offers, by rank. */
@@ -105,9 +124,14 @@ bool channel_ask_readers(struct channel *channel, const struct sent *sent);
 /* Whether every message posted so far has been read. */
 bool channel_drained(struct channel *channel);
 /* Finds a buffer for the letter, or returns false. */
-bool channel_claim(struct channel *channel, struct letter *letter, unsigned readers);
+bool channel_claim(struct channel *channel, struct letter *letter, const struct peers *readers,
+                   enum flow flow);
 /* Frees a buffer that its readers will never release. Harmless if they have. */
 void claim_abandon(struct claim claim);
+
+/* In a run of one-way calls, these start fetching the lines that later calls will need. */
+void channel_write_ahead(struct channel *channel, const struct letter *letter);
+void channel_read_ahead(const struct channel *channel, int peer, const struct slot *slot, size_t bytes);
 
 #ifdef OBSERVE_MESSAGES /* the simulator prices the lines that move */
 void observe_post(const struct channel *channel, const struct slot *slot, size_t bytes);
@@ -179,8 +203,8 @@ INLINE bool channel_was_read(struct channel *channel, const struct sent *sent)
 }
 
 /* Takes the slot for `round`. With `lent`, the letter points there instead of holding bytes. */
-INLINE bool channel_open(struct channel *channel, uint64_t round, size_t bytes, const char *lent,
-                         const struct peers *readers, struct letter *letter)
+INLINE bool channel_open_for(struct channel *channel, uint64_t round, size_t bytes, const char *lent,
+ enum flow flow,                         const struct peers *readers, struct letter *letter)
 {
     const uint64_t key = channel_key(channel, round);
     struct sent *sent = &channel->sent[slot_index(key)];
@@ -188,12 +212,12 @@ INLINE bool channel_open(struct channel *channel, uint64_t round, size_t bytes, 
         return false;
     const unsigned others = count_others(channel, readers);
     struct slot *slot = channel_slot(channel, channel->board, key);
-    *letter = (struct letter){ slot->payload, bytes, slot, key, IN_SLOT, { NULL, 0 } };
+    *letter = (struct letter){ slot->payload, bytes, slot, key, IN_SLOT, { NULL, 0 }, false };
     if (lent) {
         letter->bytes = (char *)lent;
         letter->carriage = LENT;
     } else if (bytes > channel->slot_bytes - sizeof *slot &&
-               !channel_claim(channel, letter, others)) {
+               !channel_claim(channel, letter, readers, flow)) {
         return false;
     }
     sent->key = key;
@@ -205,6 +229,12 @@ INLINE bool channel_open(struct channel *channel, uint64_t round, size_t bytes, 
     else
         sent->readers = *readers;
     return true;
+}
+
+INLINE bool channel_open(struct channel *channel, uint64_t round, size_t bytes,
+                         const struct peers *readers, struct letter *letter)
+{
+    return channel_open_for(channel, round, bytes, NULL, FLOW_PLAIN, readers, letter);
 }
 
 INLINE void channel_post(struct channel *channel, const struct letter *letter, uint64_t signature)
@@ -219,16 +249,36 @@ INLINE void channel_post(struct channel *channel, const struct letter *letter, u
     slot->signature = signature | letter->carriage;
     store_release(&slot->key, letter->key);
     channel->moves++;
+    channel->reads_in_a_row = 0;
+    if (unlikely(++channel->posts_in_a_row > 3))
+        channel_write_ahead(channel, letter);
 }
 
-/* The message of `round` from `peer`, or NULL if it has not come or belongs to another call. */
+INLINE struct parcel slot_parcel(const struct slot *slot)
+{
+    struct parcel parcel;
+    memcpy(&parcel, slot->payload, sizeof parcel);
+    return parcel;
+}
+
+INLINE struct buffer *parcel_buffer(const struct channel *channel, struct parcel parcel)
+{
+    return (struct buffer *)(channel->base + parcel.offset) - 1;
+}
+
+/* The message of `round` from `peer`, about `bytes` long. NULL if it has not come or mismatches. */
 INLINE const struct slot *channel_peek(struct channel *channel, int peer, uint64_t round,
-                                       uint64_t signature)
+                                       uint64_t signature, size_t bytes)
 {
     const uint64_t key = channel_key(channel, round);
     struct peer *from = &channel->peers[peer];
     const struct slot *slot = channel_slot(channel, from->board, key);
+    /* The lines after the key's travel beside it, not after it. */
+    const size_t reach = sizeof *slot + bytes;
+    for (size_t at = CACHE_LINE; at < reach && reach <= channel->slot_bytes; at += CACHE_LINE)
+        __builtin_prefetch((const char *)slot + at);
     if (load_acquire(&slot->key) != key) {
+        channel->reads_in_a_row = 0;
         channel->awaited_writer = peer;
         channel->awaited_message = key;
         return NULL;
@@ -237,7 +287,12 @@ INLINE const struct slot *channel_peek(struct channel *channel, int peer, uint64
         channel_mismatch(channel, peer, slot->signature, signature);
         return NULL;
     }
-    from->consumed = channel->call_key; /* it has finished all earlier calls */
+    if (key_before(from->consumed, channel->call_key))
+        from->consumed = channel->call_key; /* it has finished all earlier calls */
+    if ((slot->signature & CARRIAGE_BITS) == HANDED_OVER) /* for the release, and our own claim */
+        __builtin_prefetch(parcel_buffer(channel, slot_parcel(slot)), 1);
+    if (bytes >= channel->chunk / 2) /* a next piece is likely */
+        __builtin_prefetch(channel_slot(channel, from->board, key + 1));
     return slot;
 }
 
@@ -246,13 +301,6 @@ INLINE void channel_expect(const struct channel *channel, int peer, uint64_t rou
 {
     __builtin_prefetch(
         channel_slot(channel, channel->peers[peer].board, channel_key(channel, round)));
-}
-
-INLINE struct parcel slot_parcel(const struct slot *slot)
-{
-    struct parcel parcel;
-    memcpy(&parcel, slot->payload, sizeof parcel);
-    return parcel;
 }
 
 INLINE const char *channel_bytes(const struct channel *channel, const struct slot *slot)
@@ -268,16 +316,21 @@ INLINE void channel_release(struct channel *channel, int peer, const struct slot
     const enum carriage carriage = (enum carriage)(slot->signature & CARRIAGE_BITS);
     observe_read(channel, peer, slot, bytes);
     channel->moves++;
+    channel->posts_in_a_row = 0;
+    if (unlikely(++channel->reads_in_a_row > 3))
+        channel_read_ahead(channel, peer, slot, bytes);
     if (carriage == IN_SLOT || carriage == LENT)
         return;
     const struct parcel parcel = slot_parcel(slot);
-    struct buffer *buffer = (struct buffer *)(channel->base + parcel.offset) - 1;
-    if (carriage == SHARED_OUT) {
+    struct buffer *buffer = parcel_buffer(channel, parcel);
+    if ((parcel.stamp & READERS) > 1)
         atomic_fetch_sub_explicit(&buffer->state, 1, memory_order_release);
-        return;
-    }
+    else
+        store_release(&buffer->state, parcel.stamp - 1);
     struct supply *supply = &channel->supply;
-    store_release(&buffer->state, parcel.stamp - 1);
+    supply->unanswered = supply->unanswered > 2 ? supply->unanswered - 2 : 0;
+    if (carriage != HANDED_OVER)
+        return;
     supply->warm[++supply->warm_top % WINDOW] = (struct claim){ buffer, parcel.stamp - 1 };
     supply->warm_count += supply->warm_count < WINDOW;
 }

@@ -5,7 +5,7 @@
 struct signature_text signature_describe(uint64_t signature)
 {
     const enum collective kind = signature_kind(signature);
-    const size_t bytes = signature >> 17;
+    const size_t bytes = signature_bytes(signature);
     const int root = (int)(signature >> 7 & 1023);
     struct signature_text out;
     if (kind == BARRIER)

@@ -17,6 +17,11 @@ INLINE uint64_t signature_resized(uint64_t signature, size_t bytes)
     return (uint64_t)bytes << 17 | (signature & 0x1ffff);
 }
 
+INLINE size_t signature_bytes(uint64_t signature)
+{
+    return signature >> 17;
+}
+
 INLINE enum collective signature_kind(uint64_t signature)
 {
     return (enum collective)(signature >> 2 & 31);

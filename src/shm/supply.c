@@ -1,7 +1,7 @@
 /* Chooses the buffer for a message that does not fit its slot. */
 #include "shm/channel.h"
 
-enum { CLAIM = 1 << 16, READERS = CLAIM - 1 };
+enum { STREAM_FROM = 1024, PROBE_EVERY = 16, FAR_NANOSECONDS = 75, FARNESS_MOST = 5 };
 
 static bool take(struct claim *claim, struct buffer *buffer, uint64_t state, unsigned readers)
 {
@@ -38,14 +38,17 @@ static bool take_warm(struct supply *supply, struct claim *claim, unsigned reade
     return false;
 }
 
-static bool take_from_pool(struct channel *channel, struct claim *claim, unsigned readers)
+/* The two rotations search from opposite ends. */
+static bool take_from_pool(struct channel *channel, struct letter *letter, unsigned turn,
+                           unsigned readers)
 {
     const struct geometry *geometry = &channel->segment->geometry;
     char *pool = segment_region(channel->segment, channel->segment->rank);
     for (unsigned tried = 0; tried < geometry->buffers; tried++) {
-        const size_t index = channel->supply.pool_next++ % geometry->buffers;
+        const size_t step = (turn + tried) % geometry->buffers;
+        const size_t index = letter->streams ? geometry->buffers - 1 - step : step;
         struct buffer *buffer = (struct buffer *)(pool + index * geometry->buffer);
-        if (take(claim, buffer, load_relaxed(&buffer->state), readers))
+        if (take(&letter->claim, buffer, load_relaxed(&buffer->state), readers))
             return true;
     }
     return false;
@@ -63,34 +66,85 @@ static bool take_spare(struct channel *channel, struct claim *claim, unsigned re
     return true;
 }
 
-static bool take_own(struct channel *channel, struct letter *letter, unsigned readers)
+static bool take_next(struct channel *channel, struct letter *letter, unsigned readers)
 {
-    struct supply *supply = &channel->supply;
-    const unsigned turn = supply->own_next % WINDOW;
-    const struct claim last = supply->own[turn];
+    struct rotation *rotation = letter->streams ? &channel->supply.streamed : &channel->supply.cached;
+    const unsigned turn = rotation->next % WINDOW;
+    const struct claim last = rotation->claims[turn];
     const uint64_t state = last.buffer ? load_relaxed(&last.buffer->state) : 0;
     if (is_unread(last, state)) {
-        const struct sent *sent = &channel->sent[supply->own_slot[turn]];
+        const struct sent *sent = &channel->sent[rotation->slots[turn]];
         if (sent->claim.buffer == last.buffer && !channel_was_read(channel, sent))
             return false; /* a whole window ahead of the reader */
         claim_abandon(last);
     }
     if (!(last.buffer && take(&letter->claim, last.buffer, state, readers)) &&
-        !take_from_pool(channel, &letter->claim, readers)) {
+        !take_from_pool(channel, letter, turn, readers)) {
         letter->carriage = SHARED_OUT; /* the spare must never change hands */
         return take_spare(channel, &letter->claim, readers);
     }
-    supply->own[turn] = letter->claim;
-    supply->own_slot[turn] = (uint8_t)slot_index(letter->key);
-    __builtin_prefetch(supply->own[++supply->own_next % WINDOW].buffer, 1);
+    rotation->claims[turn] = letter->claim;
+    rotation->slots[turn] = (uint8_t)slot_index(letter->key);
+    rotation->next++;
+    /* A small message is written faster than its lines can be fetched, so fetch them ahead. */
+    const struct buffer *later = rotation->claims[(turn + 2) % WINDOW].buffer;
+    if (later)
+        __builtin_prefetch(later, 1);
+    for (size_t at = 0; later && letter->length < STREAM_FROM && at < letter->length; at += CACHE_LINE)
+        __builtin_prefetch(later->bytes + at, 1);
     return true;
 }
 
-bool channel_claim(struct channel *channel, struct letter *letter, unsigned readers)
+/*
+ * Times one miss on a line that a reader keeps writing. Hypervisors move CPUs between dies at any
+ * moment, so the topology cannot say. Streaming is known to pay only on AMD's many-die processors.
+ */
+static void probe_distance(struct channel *channel, const struct peers *readers)
 {
-    letter->carriage = readers == 1 ? HANDED_OVER : SHARED_OUT;
-    if (!take_warm(&channel->supply, &letter->claim, readers) &&
-        !take_own(channel, letter, readers))
+    struct supply *supply = &channel->supply;
+    const unsigned pick = (unsigned)(channel->moves / PROBE_EVERY);
+    const int rank = readers->count == EVERYONE ? (int)(pick % (unsigned)channel->size)
+                                                : readers->rank[pick % readers->count];
+    if (rank == channel->rank || !streaming_pays())
+        return;
+    struct peer *peer = &channel->peers[rank];
+    const uint64_t start = clock_now(), before = clock_now();
+    const uint64_t consumed = load_acquire(&peer->board->consumed);
+    const uint64_t took = clock_now() - before, overhead = before - start;
+    if (consumed == peer->consumed)
+        return; /* our own copy of the line answered */
+    peer->consumed = consumed;
+    if (took > overhead + FAR_NANOSECONDS)
+        supply->farness += supply->farness < FARNESS_MOST;
+    else
+        supply->farness -= supply->farness > 0;
+}
+
+/* Taking a line back from another die costs more than writing it to memory. */
+static bool should_stream(struct channel *channel, const struct peers *readers, size_t bytes,
+                          enum flow flow)
+{
+    struct supply *supply = &channel->supply;
+    supply->unanswered += supply->unanswered < 2 * WINDOW;
+    const bool gets_no_warm_buffers =
+        flow == FLOW_ONE_WAY || count_others(channel, readers) > 1 || supply->unanswered > WINDOW;
+    if (flow == FLOW_PLAIN || bytes < STREAM_FROM || !gets_no_warm_buffers)
+        return false;
+    if (supply->until_probe-- == 0) {
+        supply->until_probe = PROBE_EVERY;
+        probe_distance(channel, readers);
+    }
+    return 2 * supply->farness > FARNESS_MOST;
+}
+
+bool channel_claim(struct channel *channel, struct letter *letter, const struct peers *readers,
+                   enum flow flow)
+{
+    const unsigned count = count_others(channel, readers);
+    letter->streams = should_stream(channel, readers, letter->length, flow);
+    letter->carriage = count == 1 && !letter->streams ? HANDED_OVER : SHARED_OUT;
+    if ((letter->streams || !take_warm(&channel->supply, &letter->claim, count)) &&
+        !take_next(channel, letter, count))
         return false;
     letter->bytes = letter->claim.buffer->bytes;
     return true;

@@ -220,6 +220,28 @@ static void beyond_2_gib(void)
     free(data);
 }
 
+static void one_bcast(void)
+{
+    char *data = zeroed(16 * MIB, 1);
+    data[16 * MIB - 1] = (char)rank;
+    MPI_Bcast(data, 16 * MIB, MPI_BYTE, 1, WORLD);
+    EXPECT(data[16 * MIB - 1] == 1);
+    free(data);
+}
+
+/* The leader stays out of MPI until a rank of the other node has left the barrier. */
+static void late_leader(void)
+{
+    char flag[256];
+    snprintf(flag, sizeof flag, "%s/left-barrier", getenv("WORK"));
+    usleep(rank == 0 ? 100000 : 0);
+    MPI_Barrier(WORLD);
+    if (rank == size - 1)
+        fclose(fopen(flag, "w"));
+    while (rank == 0 && unlink(flag) != 0)
+        usleep(1000);
+}
+
 static void death(void)
 {
     MPI_Barrier(WORLD);
@@ -290,6 +312,8 @@ int main(int argc, char **argv)
         { "callbacks", callbacks },
         { "forks", forks },
         { "beyond-2-gib", beyond_2_gib },
+        { "one-bcast", one_bcast },
+        { "late-leader", late_leader },
         { "death", death },
         { "stall", stall },
         { "spawn", spawn },

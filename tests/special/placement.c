@@ -1,7 +1,9 @@
 /*
  * Checks where the kernel put each rank's pages, on a machine with one CPU for each NUMA node.
  *
- *   shmcoll launch -n N placement NODES      NODES: "own", or the bit set that must be used
+ *   shmcoll launch -n N placement NODES
+ *
+ * NODES is the bit set that must be used, or "own", or "nearest" if the last node has no memory.
  */
 #include "comm/comm.h"
 #include "shm/placement.h"
@@ -18,8 +20,11 @@ int main(int argc, char **argv)
     EXPECT(argc == 2 && placement_count(&world->job->segment, world->rank, pages));
     for (int node = 0; node < 16; node++)
         used |= (long)(pages[node] > 0) << node;
-    EXPECT(used == (strcmp(argv[1], "own") ? argument(argc, argv, 1, 0) : 1 << world->rank));
-    OK(shmcoll_comm_split_domain(world, SHMCOLL_DOMAIN_NUMA, 0, &alone));
+    if (!strcmp(argv[1], "nearest") && world->rank == world->size - 1)
+        EXPECT(used && used < 1 << world->rank);
+    else
+        EXPECT(used == (argument(argc, argv, 1, 0) ? argument(argc, argv, 1, 0) : 1 << world->rank));
+    OK(shmcoll_comm_split_domain(world, SHMCOLL_DOMAIN_PACKAGE, 0, &alone));
     EXPECT(alone->size == 1);
     OK(shmcoll_finalize(&world));
     return 0;

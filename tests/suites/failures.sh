@@ -1,0 +1,21 @@
+# shellcheck shell=bash
+# Ranks that die, stall, leave or never come, and other users.
+leaves_nothing() {
+    local before
+    before=$(ls -A /dev/shm)
+    "$@"
+    [[ $(ls -A /dev/shm) == "$before" ]] && ! grep '@shmcoll\.' /proc/net/unix
+}
+
+for name in death reclaim stall no-false-accusation early-exit revocation absent-rank conflicts concurrent-jobs; do
+    check "$name" "$BUILD/tests/api/failures" "$name"
+done
+LIMIT=600 check "random kills and stops" leaves_nothing "$BUILD/tests/api/chaos" "${CHAOS_ROUNDS:-100}"
+check "each failing call of set-up" "$BUILD/tests/special/setup_faults"
+check "the solver example loses a rank" prints 0 'pi is 3.141592654, computed by 3 ranks' \
+    "$SHMCOLL" launch -n 4 --keep-going "$BUILD/examples/recovery"
+if ((EUID == 0)); then
+    check "another user" "$BUILD/tests/special/strangers"
+else
+    skip "a second user needs root"
+fi

@@ -1,0 +1,114 @@
+# shellcheck shell=bash
+# The interposer: under Debian's two MPIs, or under $MPIEXEC, whose family is $FAMILY.
+. tests/mpi-env.sh
+
+under() { "$mpiexec" -n "$1" env SHMCOLL_REPORT=1 "${@:2}"; }
+ranks() { under "$1" "$SHMCOLL" run "$programs/$2" "${@:3}"; }
+accelerates() { prints 0 "^shmcoll: accelerated $1 collective calls" "${@:2}"; }
+
+# The program prints the line that the report must also print.
+all_accelerated() {
+    "$@" >"$WORK/counted" 2>"$WORK/report" || { cat "$WORK/report" && return 1; }
+    tail -n 3 "$WORK/counted" "$WORK/report"
+    grep -qxF "$(grep '^shmcoll: accelerated' "$WORK/counted")" "$WORK/report"
+}
+
+fortran() {
+    "$mpifort" -w -fallow-argument-mismatch "-D$1" tests/mpi/bindings.F90 -o "$WORK/fortran"
+    accelerates '8 of 8' under 3 "$SHMCOLL" run "$WORK/fortran"
+}
+
+with_fake_gpu() {
+    cc -shared -x c /dev/null -o "$WORK/libcuda.so.1"
+    prints 0 'may be on a GPU' "$mpiexec" -n 1 env SHMCOLL_REPORT=1 "$SHMCOLL" run "$programs/cases" plain \
+        : -n 1 env LD_PRELOAD="$WORK/libcuda.so.1" "$SHMCOLL" run "$programs/cases" plain
+}
+
+one_rank_differs() {
+    prints "$1" "$2" "$mpiexec" -n 1 env SHMCOLL_JOIN_TIMEOUT=2 "${@:4}" "$SHMCOLL" run "$programs/cases" plain \
+        : -n 1 sh -c "$3 $programs/cases plain"
+}
+
+profilers_stack() {
+    local includes library=$BUILD/lib/libshmcoll-$family.so
+    read -ra includes <<<"$(scripts/mpi-flags includes "$mpicc")"
+    cc -shared -fPIC "${includes[@]}" tests/special/profiler.c -o "$WORK/profiler.so"
+    accelerates '2 of 2' under 2 LD_PRELOAD="$WORK/profiler.so:$library" "$programs/cases" plain
+    prints 0 'profiler saw a barrier' under 2 SHMCOLL_DISABLE=barrier \
+        LD_PRELOAD="$library:$WORK/profiler.so" "$programs/cases" plain
+}
+
+tunes() {
+    "$mpiexec" -n 2 env SHMCOLL_MPI="$family" "$SHMCOLL" tune -t 1ms -s 8,512 "$WORK/tuning"
+    echo 'host allreduce = 4 - 4' >>"$WORK/tuning"
+    prints 0 'tuning file prefers the host' under 2 SHMCOLL_TUNING="$WORK/tuning" "$SHMCOLL" run "$programs/cases" plain
+}
+
+test_mpi() {
+    export family=$1 mpiexec=$2 mpicc=$3 mpifort=$4 programs=$BUILD/tests/$1
+    local suite="mpi/$family" n name
+    for n in 1 2 3 5; do
+        check "random calls on $n ranks" all_accelerated ranks "$n" random $((n > 2 ? 40 : 300)) $((1000000 / n / n))
+    done
+    check "binomial tree, lending" all_accelerated under 3 SHMCOLL_TREE=binomial SHMCOLL_LEND_FROM=4k \
+        "$SHMCOLL" run "$programs/random" 40 60000 2
+    check "derived datatypes" all_accelerated ranks 2 datatypes 1000
+    check "a healthy run is silent" silent "$mpiexec" -n 2 "$SHMCOLL" run "$programs/cases" plain
+    for name in host-traffic:2 background:2 threads:800 many-communicators:1900 churn:100000 forks:2 beyond-2-gib:1; do
+        check "${name%:*}" accelerates "${name#*:} of ${name#*:}" ranks 2 cases "${name%:*}"
+    done
+    check "background on 4 ranks" accelerates '2 of 2' ranks 4 cases background
+    check intercommunicator accelerates '2 of 3' ranks 3 cases intercommunicator
+    check callbacks accelerates '2 of 3' ranks 2 cases callbacks
+    [[ -n ${NO_ARGUMENT_CHECKS:-} ]] || check erroneous-calls accelerates '1 of 7' ranks 2 cases erroneous-calls
+    check mismatch prints fails 'called (bcast .* allreduce|allreduce .* bcast)' ranks 2 cases mismatch
+    check "a death ends the job" prints fails . ranks 3 cases death
+    check "a stall is named and awaited" prints 0 'rank 1 \(pid [0-9]+\) has had no heartbeat' \
+        under 2 SHMCOLL_STALL_TIMEOUT=0.5 "$SHMCOLL" run "$programs/cases" stall
+    check "the memory cap" prints 0 'SHMCOLL_MEMORY is used up' \
+        under 2 SHMCOLL_MEMORY=4m "$SHMCOLL" run "$programs/cases" many-communicators
+    check "disabling everything" accelerates '0 of 2' under 2 SHMCOLL_DISABLE=all "$SHMCOLL" run "$programs/cases" plain
+    check "the full report" prints 0 'mean bytes' under 2 SHMCOLL_REPORT=full "$SHMCOLL" run "$programs/cases" plain
+    check "verify mode" prints 0 ' 0 calls differed' under 2 SHMCOLL_VERIFY=1 SHMCOLL_MPI="$family" \
+        "$SHMCOLL" bench -t 1ms -s 8,100k
+    check "tune" tunes
+    check "a GPU runtime on one rank" with_fake_gpu
+    check "a rank without the preload" one_rank_differs 0 'rank 1 runs without shmcoll' ''
+    check "and an unknown launcher" one_rank_differs fails 'every rank needs the preload' '' \
+        env -u OMPI_COMM_WORLD_LOCAL_SIZE -u MPI_LOCALNRANKS
+    check "conflicting settings" one_rank_differs 0 'SHMCOLL_RADIX is 4 on rank 1' "SHMCOLL_RADIX=4 $SHMCOLL run"
+    check "set-up fails on one rank" one_rank_differs 0 'cannot map the segment.*all calls go to the host' \
+        "prlimit --as=6000000000 $SHMCOLL run"
+    check "profilers stack" profilers_stack
+    check "a script" accelerates '2 of 2' under 2 SHMCOLL_MPI="$family" "$SHMCOLL" run sh -c "ls / && $programs/cases plain"
+    check "run keeps the exit status" prints 7 'libm.so.6:.*libshmcoll' env LD_PRELOAD=libm.so.6 \
+        "$SHMCOLL" run --mpi "$family" sh -c 'printenv LD_PRELOAD; exit 7'
+    check "shmcoll_mpi.h" under 3 "$programs/beside" 40 20000 1
+    check "the example beside MPI" prints 0 'ranks on 1 node' under 2 "$programs/beside_mpi"
+    [[ -n $mpifort ]] || return 0
+    for name in MPIF_H USE_MPI USE_MPI_F08; do
+        check "Fortran with $name" fortran "$name"
+    done
+}
+
+if [[ -n ${MPIEXEC:-} ]]; then
+    test_mpi "$FAMILY" "$MPIEXEC" "$MPICC" "${MPIFORT:-}"
+    if "$MPIEXEC" --version 2>&1 | grep -q 'Open MPI) [5-9]'; then
+        check "ULFM recovery" accelerates '10[0-9] of 10[0-9]' \
+            "$MPIEXEC" --with-ft ulfm -n 4 env SHMCOLL_REPORT=1 "$SHMCOLL" run "$programs/ulfm"
+    fi
+    [[ -z ${MPI_PYTHON:-} ]] || check mpi4py accelerates '8 of 8' under 3 "$SHMCOLL" run "$MPI_PYTHON" tests/mpi/bindings.py
+    return
+fi
+
+test_mpi mpich mpiexec.mpich mpicc.mpich mpifort.mpich
+check "sessions only" ranks 2 cases sessions
+check "the wrong family" prints fails 'needs libshmcoll-mpich.so' \
+    under 2 LD_PRELOAD="$BUILD/lib/libshmcoll-openmpi.so" "$programs/cases" plain
+check "no two ranks share a node" prints 0 'no two ranks share a node' \
+    under 2 MPIR_CVAR_NOLOCAL=1 "$SHMCOLL" run "$programs/cases" plain
+test_mpi openmpi mpiexec.openmpi mpicc.openmpi mpifort.openmpi
+check "an exported preload" prints 0 'accelerated 2 of 2' env SHMCOLL_REPORT=1 \
+    LD_PRELOAD="$BUILD/lib/libshmcoll-openmpi.so" mpiexec.openmpi -n 2 "$programs/cases" plain
+check "spawn and merge" prints 0 'another MPI_COMM_WORLD' ranks 2 cases spawn
+check mpi4py accelerates '8 of 8' under 3 "$SHMCOLL" run /usr/bin/python3 tests/mpi/bindings.py

@@ -1,0 +1,31 @@
+# shellcheck shell=bash
+# Several nodes: real MPI over TCP between network namespaces.
+if ! unshare --mount --net true 2>/dev/null; then
+    skip "test hosts need root"
+    return
+fi
+unset OMPI_MCA_rmaps_base_oversubscribe
+
+crosses_once() {
+    local sent
+    sent=$(tests/hosts openmpi 3,3 "$SHMCOLL" run "$BUILD/tests/openmpi/cases" one-bcast | awk '/^host0 sent/ { print $3 }')
+    echo "sent $sent"
+    ((sent > 16 << 20 && sent < 17 << 20))
+}
+
+for family in openmpi mpich; do
+    programs=$BUILD/tests/$family
+    check "$family, 3+1 ranks" tests/hosts "$family" 3,1 "$programs/beside" 20 20000 2
+    check "$family, interposed on 2+2" prints 0 '^shmcoll: allreduce +[1-9]' \
+        tests/hosts "$family" 2,2 env SHMCOLL_REPORT=1 "$SHMCOLL" run "$programs/random" 30 100000 1 1
+done
+programs=$BUILD/tests/openmpi
+check "one rank a node" tests/hosts openmpi 1,1,1 "$programs/beside" 60 50000 3
+for placement in packed spread; do
+    check "two $placement leaders on 3+2+4" tests/hosts openmpi 3,2,4 \
+        env SHMCOLL_LEADERS=2 SHMCOLL_LEADER_PLACEMENT=$placement "$programs/beside" 30 10000 3
+done
+check "more leaders than ranks" tests/hosts openmpi 2,1 env SHMCOLL_LEADERS=4 "$programs/beside" 20 10000 2
+check "a bcast crosses the link once" crosses_once
+check "a late leader leaves nothing unsent" tests/hosts openmpi 2,2 "$SHMCOLL" run "$programs/cases" late-leader
+check "a death ends the job" prints fails . tests/hosts openmpi 2,2 "$SHMCOLL" run "$programs/cases" death
