@@ -6,7 +6,8 @@ int main(void)
 {
     shmcoll_comm *world;
     int rank, size, sum;
-    if (shmcoll_init(&world) || shmcoll_comm_rank(world, &rank) || shmcoll_comm_size(world, &size) ||
+    if (shmcoll_init(&world) || shmcoll_comm_rank(world, &rank) ||
+        shmcoll_comm_size(world, &size) ||
         shmcoll_allreduce(&rank, &sum, 1, SHMCOLL_INT32, SHMCOLL_SUM, world)) {
         fprintf(stderr, "%s\n", shmcoll_last_error());
         return 1;

@@ -18,7 +18,8 @@ int main(int argc, char **argv)
     shmcoll_request *request;
     float gradient = (float)rank;
     if (shmcoll_comm_from_mpi(MPI_COMM_WORLD, &comm) || shmcoll_comm_node(comm, &where) ||
-        shmcoll_iallreduce(SHMCOLL_IN_PLACE, &gradient, 1, SHMCOLL_FLOAT, SHMCOLL_AVG, comm, &request) ||
+        shmcoll_iallreduce(SHMCOLL_IN_PLACE, &gradient, 1, SHMCOLL_FLOAT, SHMCOLL_AVG, comm,
+                           &request) ||
         shmcoll_wait(&request)) {
         fprintf(stderr, "%s\n", shmcoll_last_error());
         MPI_Abort(MPI_COMM_WORLD, 1);

@@ -11,8 +11,8 @@ struct unit {
 };
 
 static const struct unit byte_units[] = {
-    { GIB * KIB, { "TiB", "t", "tb" } },   { GIB, { "GiB", "g", "gb" } },
-    { MIB, { "MiB", "m", "mb" } },         { KIB, { "KiB", "k", "kb" } },
+    { GIB * KIB, { "TiB", "t", "tb" } }, { GIB, { "GiB", "g", "gb" } },
+    { MIB, { "MiB", "m", "mb" } },       { KIB, { "KiB", "k", "kb" } },
     { 1, { "B", "", "byte", "bytes" } }, { 0, { NULL } },
 };
 static const struct unit time_units[] = {

@@ -87,7 +87,9 @@ void setting_format(char *out, size_t room, enum setting setting, uint64_t value
     case KIND_COUNT: snprintf(out, room, "%" PRIu64, value); break;
     case KIND_BYTES: format_bytes(out, room, value); break;
     case KIND_TIME: format_duration(out, room, value); break;
-    case KIND_TEXT: snprintf(out, room, value ? "(contents %016" PRIx64 ")" : "unset", value); break;
+    case KIND_TEXT:
+        snprintf(out, room, value ? "(contents %016" PRIx64 ")" : "unset", value);
+        break;
     case KIND_LIST:
     case KIND_NODES:
         format_set(out, room, spec->choices, value);

@@ -47,7 +47,15 @@ enum { KERNELS_AUTO, KERNELS_BASELINE, KERNELS_AVX2, KERNELS_AVX512 };
 enum { ON_STALL_AUTO, ON_STALL_EXPEL, ON_STALL_WARN };
 
 enum setting_source { FROM_DEFAULT, FROM_TUNING, FROM_ENVIRONMENT };
-enum setting_kind { KIND_CHOICE, KIND_LIST, KIND_COUNT, KIND_BYTES, KIND_TIME, KIND_NODES, KIND_TEXT };
+enum setting_kind {
+    KIND_CHOICE,
+    KIND_LIST,
+    KIND_COUNT,
+    KIND_BYTES,
+    KIND_TIME,
+    KIND_NODES,
+    KIND_TEXT
+};
 
 struct setting_spec {
     const char *name; /* without SHMCOLL_ */

@@ -17,8 +17,8 @@ static shmcoll_status parse_cases(struct text list, struct options *options)
     options->case_count = 0;
     for (struct text word; (word = text_next_word(&list)).length;) {
         const bool nonblocking = *word.start == 'i' || *word.start == 'I';
-        const int kind =
-            parse_choice((struct text){ word.start + nonblocking, word.length - nonblocking }, names);
+        const int kind = parse_choice(
+            (struct text){ word.start + nonblocking, word.length - nonblocking }, names);
         if (kind < 0 || kind == ALLTOALLW || options->case_count == MAX_CASES)
             return refuse("-c: \"%.*s\" is not a collective that can be timed, or is one too many",
                           (int)word.length, word.start);
@@ -49,10 +49,12 @@ static shmcoll_status parse_options(int argc, char **argv, struct options *optio
                                            { "heap", no_argument, NULL, 'p' },
                                            { 0 } };
     options->time = 20 * MILLISECOND;
-    parse_cases(text_of("barrier bcast reduce allreduce gather scatter allgather alltoall "
-                        "reduce_scatter scan gatherv allgatherv alltoallv iallreduce ibcast igather"),
-                options);
-    for (size_t bytes = 8; bytes <= 16 * MIB && bytes * (size_t)ranks <= DEFAULT_FOOTPRINT; bytes *= 8)
+    parse_cases(
+        text_of("barrier bcast reduce allreduce gather scatter allgather alltoall "
+                "reduce_scatter scan gatherv allgatherv alltoallv iallreduce ibcast igather"),
+        options);
+    for (size_t bytes = 8; bytes <= 16 * MIB && bytes * (size_t)ranks <= DEFAULT_FOOTPRINT;
+         bytes *= 8)
         options->sizes[options->size_count++] = bytes;
     opterr = 0;
     for (int option; (option = getopt_long(argc, argv, "c:s:t:", flags, NULL)) != -1;) {
@@ -90,7 +92,8 @@ static void bench(const struct options *options)
     for (size_t i = 0; i < options->case_count; i++) {
         const struct bench_case what = options->cases[i];
         char name[32];
-        snprintf(name, sizeof name, "%s%s", what.nonblocking ? "i" : "", collective_name(what.kind));
+        snprintf(name, sizeof name, "%s%s", what.nonblocking ? "i" : "",
+                 collective_name(what.kind));
         for (size_t j = 0; j < (what.kind == BARRIER ? 1 : options->size_count); j++, cells++) {
             const size_t bytes = what.kind == BARRIER ? 0 : options->sizes[j];
             const struct timing timing = measure(what, bytes, options);

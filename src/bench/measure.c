@@ -42,7 +42,8 @@ static int start(const struct trial *trial, enum library library, int root, MPI_
         return EITHER(Alltoallv, Ialltoallv, in, counts, displs, d, out, counts, displs, d);
     case REDUCE: return EITHER(Reduce, Ireduce, in, out, n, d, MPI_SUM, root);
     case ALLREDUCE: return EITHER(Allreduce, Iallreduce, in, out, n, d, MPI_SUM);
-    case REDUCE_SCATTER: return EITHER(Reduce_scatter, Ireduce_scatter, in, out, counts, d, MPI_SUM);
+    case REDUCE_SCATTER:
+        return EITHER(Reduce_scatter, Ireduce_scatter, in, out, counts, d, MPI_SUM);
     case REDUCE_SCATTER_BLOCK:
         return EITHER(Reduce_scatter_block, Ireduce_scatter_block, in, out, n, d, MPI_SUM);
     case SCAN: return EITHER(Scan, Iscan, in, out, n, d, MPI_SUM);
@@ -82,7 +83,8 @@ static size_t received(const struct trial *trial, int root)
     if (kind == BARRIER || (to_root && rank != root) || (kind == BCAST && rank == root) ||
         (kind == EXSCAN && rank == 0))
         return 0;
-    const bool from_each = kind == GATHER || kind == GATHERV || (kind >= ALLGATHER && kind < REDUCE);
+    const bool from_each =
+        kind == GATHER || kind == GATHERV || (kind >= ALLGATHER && kind < REDUCE);
     return (size_t)trial->count * (size_t)(from_each ? ranks : 1);
 }
 
@@ -97,7 +99,8 @@ static double expected(const struct trial *trial, int root, size_t index)
     const size_t count = (size_t)trial->count;
     const size_t source = index % count + (is_addressed(kind) ? (size_t)rank * count : 0);
     if (kind < REDUCE)
-        return input(kind == BCAST || kind == SCATTER || kind == SCATTERV ? root : (int)(index / count),
+        return input(kind == BCAST || kind == SCATTER || kind == SCATTERV ? root
+                                                                          : (int)(index / count),
                      source);
     double sum = 0;
     for (int from = 0; from < (kind == SCAN ? rank + 1 : kind == EXSCAN ? rank : ranks); from++)
@@ -196,9 +199,12 @@ struct timing measure(struct bench_case what, size_t bytes, const struct options
     const size_t count = max_size(1, (bytes + sizeof(double) - 1) / sizeof(double));
     const size_t room = count * (size_t)ranks * sizeof(double);
     int *counts = allocate(2 * (size_t)ranks * sizeof *counts, false);
-    const struct trial trial = { what,           (int)count,
-                                 counts,         counts + ranks,
-                                 allocate(room, options->heap), allocate(room, options->heap) };
+    const struct trial trial = { what,
+                                 (int)count,
+                                 counts,
+                                 counts + ranks,
+                                 allocate(room, options->heap),
+                                 allocate(room, options->heap) };
     for (int i = 0; i < ranks; i++) {
         trial.counts[i] = trial.count;
         trial.displs[i] = trial.count * i;

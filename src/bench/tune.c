@@ -25,7 +25,11 @@ static const struct knob {
 } knobs[] = {
     { "radix",
       { 8, 2, 4, 16 },
-      { { BARRIER, 8 }, { ALLREDUCE, 8 }, { BCAST, 512 }, { REDUCE, 4 * KIB }, { BCAST, 64 * KIB } } },
+      { { BARRIER, 8 },
+        { ALLREDUCE, 8 },
+        { BCAST, 512 },
+        { REDUCE, 4 * KIB },
+        { BCAST, 64 * KIB } } },
     { "slice_from",
       { 4 * KIB, KIB, 2 * KIB, 16 * KIB, 64 * KIB },
       { { ALLREDUCE, 3 * KIB },

@@ -106,7 +106,8 @@ int info_command(int argc, char **argv)
     cpus_of_this_thread(&allowed);
     const int cpus = topology_line_up(&topology, &allowed, line);
     print_topology(&topology, line, cpus);
-    print_tree(&topology, line, cpus, (int)(size ? size : min_size((size_t)cpus, SHMCOLL_MAX_RANKS)));
+    print_tree(&topology, line, cpus,
+               (int)(size ? size : min_size((size_t)cpus, SHMCOLL_MAX_RANKS)));
     print_settings();
     return 0;
 }

@@ -183,7 +183,8 @@ int launch_command(int argc, char **argv)
         else if (option == 'b')
             launch.bind = false;
         else if (option != 'n')
-            return usage_error("launch", "option %s is unknown or lacks its value", argv[optind - 1]);
+            return usage_error("launch", "option %s is unknown or lacks its value",
+                               argv[optind - 1]);
         else if (parse_count(text_of(optarg), &size) && size >= 1 && size <= SHMCOLL_MAX_RANKS)
             launch.size = (int)size;
         else

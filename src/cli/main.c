@@ -87,7 +87,8 @@ int main(int argc, char **argv)
     if (!strcmp(argv[1], "--version"))
         return puts("shmcoll " SHMCOLL_VERSION) < 0;
     opterr = 0;
-    for (const struct command *command = commands; command < commands + LENGTH(commands); command++) {
+    for (const struct command *command = commands; command < commands + LENGTH(commands);
+         command++) {
         if (strcmp(argv[1], command->name) != 0)
             continue;
         if (!asks_for_help(argv[2]))

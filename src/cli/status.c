@@ -50,7 +50,8 @@ static double seconds_since(uint64_t then)
 /* Of the calls that the rank is inside, describes the one that has waited longest. */
 static void find_call(const struct segment *segment, int rank, struct row *row)
 {
-    for (uint32_t index = 0; index < load_acquire(&segment_member(segment, rank)->boards); index++) {
+    for (uint32_t index = 0; index < load_acquire(&segment_member(segment, rank)->boards);
+         index++) {
         const struct board *board = board_at(segment, rank, index);
         const uint64_t call = load_acquire(&board->entered);
         if (load_relaxed(&board->generation) % 2 == 0 || call == 0 || load_relaxed(&board->fault) ||
@@ -93,7 +94,9 @@ static void print_text(const struct row *row, bool first)
 
 static void list_ranks(struct listing *listing, const struct segment *segment)
 {
-    static const char *const states[] = { "absent", "joining", "alive", "left", "dead", "expelled" };
+    static const char *const states[] = {
+        "absent", "joining", "alive", "left", "dead", "expelled"
+    };
     bool awaited[SHMCOLL_MAX_RANKS] = { 0 }, waiting[SHMCOLL_MAX_RANKS] = { 0 };
     for (int rank = 0; rank < segment->size; rank++) {
         const struct member *member = segment_member(segment, rank);
@@ -104,7 +107,8 @@ static void list_ranks(struct listing *listing, const struct segment *segment)
                            .cpu = state == ALIVE ? current_cpu(member->pid) : -1,
                            .awaited = NOBODY,
                            .state = states[state % LENGTH(states)] };
-        row.node = row.cpu < 0 ? -1 : segment->header->topology.cpu[row.cpu].in[SHMCOLL_DOMAIN_NUMA];
+        row.node =
+            row.cpu < 0 ? -1 : segment->header->topology.cpu[row.cpu].in[SHMCOLL_DOMAIN_NUMA];
         row.beat_age = state >= ALIVE ? seconds_since(load_relaxed(&member->beat_time)) : 0;
         if (state == ALIVE)
             find_call(segment, rank, &row);

@@ -14,7 +14,8 @@ INLINE bool send_next(struct op *op, const struct view *own)
 {
     struct position *out = &op->cursor.out;
     const size_t chunk = op_channel(op)->chunk;
-    if (!has_round(own, out) || (op->cursor.phase == 0 && out->round >= op->cursor.in.round + LEAD) ||
+    if (!has_round(own, out) ||
+        (op->cursor.phase == 0 && out->round >= op->cursor.in.round + LEAD) ||
         !send_piece(op, out->round, &everyone, own, out->done,
                     min_size(own->bytes - out->done, chunk), block_signature(op, own), true))
         return false;

@@ -4,7 +4,8 @@ static bool relay(struct op *op, uint64_t round, size_t start, size_t bytes)
 {
     struct channel *channel = op_channel(op);
     const struct route *route = op->route;
-    const struct slot *slot = channel_peek(channel, route->parent, round, channel->signature, bytes);
+    const struct slot *slot =
+        channel_peek(channel, route->parent, round, channel->signature, bytes);
     if (!slot)
         return false;
     const char *arrived = channel_bytes(channel, slot);

@@ -75,8 +75,7 @@ static bool send_from_root(struct op *op, uint64_t round, const struct blocks *b
     struct channel *channel = op_channel(op);
     const size_t bytes = current_bytes(op);
     struct letter letter;
-    if (!channel_open(channel, round, (size_t)channel->size * bytes, &op->route->family,
-                      &letter))
+    if (!channel_open(channel, round, (size_t)channel->size * bytes, &op->route->family, &letter))
         return false;
     for (int at = 0; at < channel->size; at++) {
         const struct view block = block_of(blocks, op->tree->order[at]);

@@ -53,7 +53,8 @@ static struct seat seat_in_pair(const struct op *op, bool sharing)
     struct peers *peers = &op->team->stage.peers;
     if (position >= op->team->butterfly.paired)
         return (struct seat){ false, NOBODY };
-    *peers = (struct peers){ 2, position & 1,
+    *peers = (struct peers){ 2,
+                             position & 1,
                              { tree->order[position & ~1], tree->order[position | 1] } };
     if (op->kind != REDUCE)
         return (struct seat){ true, NOBODY };
@@ -112,7 +113,8 @@ static bool share_slices(struct op *op, uint64_t first_round, int collector)
     struct position *in = &op->cursor.in, *out = &op->cursor.out;
     const struct view *own = &stage->slices[peers->self];
     const size_t to_send = collector == peers->self ? 0 : own->bytes, chunk = channel->chunk;
-    const size_t to_read = collector == NOBODY || collector == peers->self ? longest_slice(stage) : 0;
+    const size_t to_read =
+        collector == NOBODY || collector == peers->self ? longest_slice(stage) : 0;
     struct peers one;
     const struct peers *readers =
         collector == NOBODY ? peers : one_peer(&one, peers->rank[collector]);

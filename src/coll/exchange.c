@@ -73,7 +73,8 @@ INLINE bool send_next(struct op *op, struct role role)
     if (!next_transfer(op, role, &op->send, out, role.send_end, &next) ||
         (role.all_to_all && out->turn == in->turn && out->round >= in->round + LEAD) ||
         !send_piece(op, next.round, one_peer(&reader, next.peer), &next.block, out->done,
-                    next.bytes, block_signature(op, &next.block), !(role.all_to_all && op->in_place)))
+                    next.bytes, block_signature(op, &next.block),
+                    !(role.all_to_all && op->in_place)))
         return false;
     advance(out, &next);
     return true;

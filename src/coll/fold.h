@@ -104,8 +104,8 @@ INLINE bool fold_upward(struct op *op, uint64_t round, bool final)
                      final);
         return true;
     }
-    if (!channel_open(op_channel(op), round, current_bytes(op),
-                      one_peer(&parent, route->parent), &letter))
+    if (!channel_open(op_channel(op), round, current_bytes(op), one_peer(&parent, route->parent),
+                      &letter))
         return false;
     fold_arrived(op, round, &route->family, slots, current_operand(op), letter.bytes, false);
     channel_post(op_channel(op), &letter, op_channel(op)->signature);

@@ -35,7 +35,10 @@ INLINE bool send_piece(struct op *op, uint64_t round, const struct peers *reader
     const char *lent = unchanging && is_lendable(op, view) ? view->base + start : NULL;
     struct letter letter;
     const enum flow flow = view->shape ? FLOW_PLAIN
-                           : view->bytes > WINDOW * channel->chunk && (collective_has_root(op->kind) || op->kind >= SCAN) ? FLOW_ONE_WAY : FLOW_COPIED;
+                           : view->bytes > WINDOW * channel->chunk &&
+                                   (collective_has_root(op->kind) || op->kind >= SCAN)
+                               ? FLOW_ONE_WAY
+                               : FLOW_COPIED;
     if (!channel_open_for(channel, round, bytes, lent, flow, readers, &letter))
         return false;
     if (lent)
@@ -48,8 +51,8 @@ INLINE bool send_piece(struct op *op, uint64_t round, const struct peers *reader
     return true;
 }
 
-INLINE bool send_bytes(struct op *op, uint64_t round, const struct peers *readers,
-                       const char *from, size_t bytes)
+INLINE bool send_bytes(struct op *op, uint64_t round, const struct peers *readers, const char *from,
+                       size_t bytes)
 {
     const struct view view = plain_view(from, bytes);
     return send_piece(op, round, readers, &view, 0, bytes, op_channel(op)->signature, false);
@@ -69,8 +72,8 @@ INLINE bool receive_piece(struct op *op, uint64_t round, int peer, const struct 
 }
 
 /* Finds the messages of `round` from all listed ranks but this one. */
-INLINE bool all_arrived(struct op *op, uint64_t round, const struct peers *peers,
-                        size_t bytes, const struct slot **slots)
+INLINE bool all_arrived(struct op *op, uint64_t round, const struct peers *peers, size_t bytes,
+                        const struct slot **slots)
 {
     struct channel *channel = op_channel(op);
     bool arrived = true; /* no early exit, so that the cache misses overlap */

@@ -18,8 +18,9 @@ static void line_up(struct network *network, const int *node_names)
         line[rank] = rank;
     qsort_r(line, (size_t)network->size, sizeof *line, by_key, (void *)node_names);
     for (int at = 0; at < network->size; at++)
-        lowest[line[at]] =
-            at && node_names[line[at]] == node_names[line[at - 1]] ? lowest[line[at - 1]] : line[at];
+        lowest[line[at]] = at && node_names[line[at]] == node_names[line[at - 1]]
+                               ? lowest[line[at - 1]]
+                               : line[at];
     qsort_r(line, (size_t)network->size, sizeof *line, by_key, lowest);
 
     network->consecutive = true;
@@ -98,5 +99,6 @@ int network_node_of(const struct network *network, int rank)
 
 int network_leader(const struct network *network, int lane)
 {
-    return network->spread ? lane * network_node_size(network, network->node) / network->lanes : lane;
+    return network->spread ? lane * network_node_size(network, network->node) / network->lanes
+                           : lane;
 }

@@ -23,7 +23,8 @@ struct wire_call {
 
 struct transport {
     /* With `may_wait`, the same on all leaders, it is free to finish the call before returning. */
-    shmcoll_status (*start)(struct transport *transport, const struct wire_call *call, bool may_wait);
+    shmcoll_status (*start)(struct transport *transport, const struct wire_call *call,
+                            bool may_wait);
     shmcoll_status (*test)(struct transport *transport, bool *done);
     /* Makes sure that no other node waits for this one, which has failed with the last error. */
     void (*abandon)(struct transport *transport);
@@ -32,9 +33,9 @@ struct transport {
 
 struct network {
     int rank, size, node, nodes;
-    int *line;       /* all ranks, node by node */
-    int *node_start; /* in the line; one more entry than there are nodes */
-    int *position;   /* in the line, by rank */
+    int *line;        /* all ranks, node by node */
+    int *node_start;  /* in the line; one more entry than there are nodes */
+    int *position;    /* in the line, by rank */
     bool consecutive; /* the line is in rank order */
     int lanes, lane;  /* ours may be NOBODY */
     bool spread;

@@ -42,7 +42,10 @@ INLINE void select_block_transfer(struct op *op, enum collective kind)
         op->route = tree_route(op->tree, op->root);
         op->piece = team->channel.chunk / ranks;
     } else {
-        op->step = kind <= GATHERV ? gather_step : kind <= SCATTERV ? scatter_step : kind <= ALLGATHERV ? allgather_step : alltoall_step;
+        op->step = kind <= GATHERV      ? gather_step
+                   : kind <= SCATTERV   ? scatter_step
+                   : kind <= ALLGATHERV ? allgather_step
+                                        : alltoall_step;
     }
 }
 

@@ -104,11 +104,10 @@ static void learn_sizes(struct network *network, struct op *op)
     struct op *inner = inner_call(&leg, ALLGATHER, 0);
     inner->in_place = true;
     inner->bytes = sizeof(size_t);
-    inner->recv = (struct blocks){
-        { (char *)&network->sizes[network->node_start[network->node]], sizeof(size_t), NULL },
-        sizeof(size_t),
-        NULL
-    };
+    inner->recv = (struct blocks){ { (char *)&network->sizes[network->node_start[network->node]],
+                                     sizeof(size_t), NULL },
+                                   sizeof(size_t),
+                                   NULL };
     inner_start(&leg);
 }
 

@@ -43,7 +43,8 @@ static void spread_at_root(const struct leg *leg)
 
 static void cross(const struct leg *leg)
 {
-    wire_call(leg, BCAST, NULL, payload(leg))->recv.bytes[0] = (int)piece_bytes(leg, leg->op->bytes);
+    wire_call(leg, BCAST, NULL, payload(leg))->recv.bytes[0] =
+        (int)piece_bytes(leg, leg->op->bytes);
     wire_start(leg);
 }
 

@@ -22,7 +22,8 @@ static bool is_sliced(const struct network *network, const struct op *op)
 
 static size_t slice_bytes(const struct network *network, const struct op *op, size_t bytes)
 {
-    return round_up((bytes + (size_t)network->nodes - 1) / (size_t)network->nodes, op->reducer.unit);
+    return round_up((bytes + (size_t)network->nodes - 1) / (size_t)network->nodes,
+                    op->reducer.unit);
 }
 
 static size_t area_bytes(const struct network *network, const struct op *op)
@@ -95,7 +96,8 @@ static void reduce_in_node(const struct leg *leg)
     inner->reducer = op->reducer;
     if (op->reducer.kernel && op->reducer.builtin == OP_AVG)
         reducer_bind(&inner->reducer, OP_SUM, &basic_shapes[op->reducer.type]);
-    char *partial = is_sliced(network, op) ? result(leg) : inbox(leg) + (size_t)network->node * bytes;
+    char *partial =
+        is_sliced(network, op) ? result(leg) : inbox(leg) + (size_t)network->node * bytes;
     inner->in_place = leg->leads && partial == operand;
     if (leg->leads)
         inner->recv.first = (struct view){ partial, bytes, NULL };

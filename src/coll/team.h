@@ -35,7 +35,7 @@ struct team {
     struct tree tree, spare_tree;
     struct stage stage;
     struct butterfly butterfly;
-    struct peer peers[];                /* followed by the trees' storage */
+    struct peer peers[]; /* followed by the trees' storage */
 };
 
 /* Room for up to `capacity` ranks, or NULL. */

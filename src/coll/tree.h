@@ -18,9 +18,9 @@ enum {
 
 /* A rank's part of the tree, for one root. */
 struct route {
-    int root, parent; /* the parent may be NOBODY */
-    uint16_t parent_start; /* where the parent's subtree begins in the line */
-    struct peers family;   /* this rank and its children, in the line's order */
+    int root, parent;              /* the parent may be NOBODY */
+    uint16_t parent_start;         /* where the parent's subtree begins in the line */
+    struct peers family;           /* this rank and its children, in the line's order */
     uint16_t start[MAX_PEERS + 1]; /* where each one's share of the subtree begins, and the end */
 };
 
@@ -40,8 +40,8 @@ struct tree {
 };
 
 struct tree_plan {
-    int radix;       /* among single ranks */
-    int outer_radix; /* among ranges and domains */
+    int radix;                  /* among single ranks */
+    int outer_radix;            /* among ranges and domains */
     const struct place *places; /* by rank; NULL keeps the ranks in their own order */
 };
 

@@ -45,8 +45,8 @@ static COLD shmcoll_status in_call(enum collective kind, shmcoll_status status)
 INLINE shmcoll_status run(enum collective kind, const struct call *call, shmcoll_comm *comm)
 {
     struct op op;
-    const shmcoll_status status = comm ? op_prepare(&op, kind, call, comm, &direct, &comm->views)
-                                       : refuse("comm is null");
+    const shmcoll_status status =
+        comm ? op_prepare(&op, kind, call, comm, &direct, &comm->views) : refuse("comm is null");
     return unlikely(status) ? in_call(kind, status) : comm_run(comm, &op, kind);
 }
 
@@ -155,8 +155,9 @@ shmcoll_status shmcoll_op_create(shmcoll_op_function *function, void *context, s
         return refuse("flags %#x are not all SHMCOLL_OP_ flags", flags);
     if (!(*op = malloc(sizeof **op)))
         return out_of_memory();
-    (*op)->user =
-        (struct user_op){ .function = function, .context = context, .width = width, .flags = flags };
+    (*op)->user = (struct user_op){
+        .function = function, .context = context, .width = width, .flags = flags
+    };
     return SHMCOLL_SUCCESS;
 }
 

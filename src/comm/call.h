@@ -13,7 +13,10 @@ struct numbers {
     size_t width;
 };
 
-#define NUMBERS(array) { (array), sizeof *(array) }
+#define NUMBERS(array) \
+    { \
+        (array), sizeof *(array) \
+    }
 
 struct side {
     const void *base;
@@ -202,7 +205,8 @@ INLINE shmcoll_status prepare_reduction(const struct draft *draft, enum collecti
     const struct call *call = draft->call;
     struct op *op = draft->op;
     const struct shape *shape = draft->binding->shape_of(call->recv.type);
-    if (unlikely(!shape || !draft->binding->bind_op(&op->reducer, call->op, call->recv.type, shape)))
+    if (unlikely(!shape ||
+                 !draft->binding->bind_op(&op->reducer, call->op, call->recv.type, shape)))
         return SHMCOLL_ERR_ARGUMENT;
     if (kind >= SCAN && op->reducer.kernel && op->reducer.builtin == OP_AVG)
         return refuse("a scan cannot average");

@@ -33,7 +33,7 @@ struct shmcoll_comm {
     shmcoll_request *requests; /* a ring of all that it has allocated */
 
     board_offer offer;
-    bool has_duplicates; 
+    bool has_duplicates;
     uint64_t agreements;
     struct creations *creations;
     const shmcoll_comm *origin; /* what a persistent request's communicator duplicates */

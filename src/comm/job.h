@@ -16,7 +16,7 @@ struct job {
     struct segment segment;
     const struct settings *settings;
     struct host_hooks host;
-    unsigned spins;         /* polls before a waiter takes the cold path */
+    unsigned spins;          /* polls before a waiter takes the cold path */
     bool crowded, throttled; /* ranks outnumber the CPUs, or the cgroup's quota */
     _Atomic uint64_t next_sweep;
     struct heartbeat heartbeat;

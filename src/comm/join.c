@@ -39,8 +39,8 @@ static void idle(const struct joining *joining)
     if (joining->rank == 0)
         door_serve(&joining->door, joining->job->segment.fd, 1);
     else
-        clock_sleep(min_size(100 * MICROSECOND + (clock_now() - joining->started) / 16,
-                             20 * MILLISECOND));
+        clock_sleep(
+            min_size(100 * MICROSECOND + (clock_now() - joining->started) / 16, 20 * MILLISECOND));
 }
 
 static shmcoll_status timed_out(const struct joining *joining, int absent)

@@ -102,9 +102,8 @@ PAIR(f64_f64, double, double);
         for (size_t i = 0; i < count; i++) \
             out[at + i] = STORE(sum[i]); \
     } \
-    static __attribute__((noinline)) void name##_many(T *out, const char *const *in, \
-                                                      unsigned inputs, size_t count, \
-                                                      unsigned divisor) \
+    static __attribute__((noinline)) void name##_many( \
+        T *out, const char *const *in, unsigned inputs, size_t count, unsigned divisor) \
     { \
         size_t at = 0; \
         for (; count - at >= BLOCK / sizeof(A); at += BLOCK / sizeof(A)) \
@@ -126,8 +125,8 @@ PAIR(f64_f64, double, double);
             ((T *)out)[i] = name##_pair(left[i], right[i], divisor); \
             ((T *)out)[half + i] = name##_pair(left[half + i], right[half + i], divisor); \
         } \
-        INDEPENDENT for (size_t i = 2 * half; i < count; i++) \
-            ((T *)out)[i] = name##_pair(left[i], right[i], divisor); \
+        INDEPENDENT for (size_t i = 2 * half; i < count; i++)((T *)out)[i] = \
+            name##_pair(left[i], right[i], divisor); \
     }
 /* NOLINTEND(bugprone-macro-parentheses) */
 
@@ -136,8 +135,9 @@ PAIR(f64_f64, double, double);
 /* Signed types share these: the bits are the same, and unsigned overflow is defined. */
 #define UNSIGNED(T) \
     ORDERED(T) \
-    FOLD(T, SUM) FOLD(T, WRAP) FOLD(T, LAND) FOLD(T, LOR) FOLD(T, LXOR) FOLD(T, BAND) \
-        FOLD(T, BOR) FOLD(T, BXOR)
+    FOLD(T, SUM) \
+    FOLD(T, WRAP) FOLD(T, LAND) FOLD(T, LOR) FOLD(T, LXOR) FOLD(T, BAND) FOLD(T, BOR) \
+        FOLD(T, BXOR)
 #define COMPLEX(T) FOLD(T, SUM) FOLD(T, PROD)
 #define REAL(T) ORDERED(T) COMPLEX(T) FOLD_AS(AVG_##T, T, T, SUM, AS_IS, DIVIDED)
 #define LOCATED(T) FOLD(T, MINLOC) FOLD(T, MAXLOC)
@@ -215,8 +215,10 @@ static void fold_float16(fold_kernel *combine, fold_kernel *finish, char *out,
 FLOAT16(SUM, SUM) FLOAT16(PROD, PROD) FLOAT16(MIN, MIN) FLOAT16(MAX, MAX) FLOAT16(AVG, SUM)
 
 #ifdef __AVX2__
-/* clang-format on */
-enum { VECTOR = sizeof(__m256i) };
+    /* clang-format on */
+    enum {
+        VECTOR = sizeof(__m256i)
+    };
 
 INLINE void move_vector(char *to, const char *from, bool streaming)
 {
@@ -255,7 +257,7 @@ INLINE void move(char *to, const char *from, size_t bytes, bool streaming)
         _mm_sfence(); /* a release store does not wait for streaming stores */
 }
 #else
-INLINE void move(char *to, const char *from, size_t bytes, bool streaming)
+    INLINE void move(char *to, const char *from, size_t bytes, bool streaming)
 {
     (void)streaming;
     memcpy(to, from, bytes);

@@ -72,7 +72,11 @@ const struct shape *shape_create(const struct shape_part *parts, size_t count, p
         return NULL;
     struct shape_part *kept = (struct shape_part *)(shape + 1);
     *shape = (struct shape){
-        .extent = extent, .one_run = true, .counted = true, .type = type, .parts = kept,
+        .extent = extent,
+        .one_run = true,
+        .counted = true,
+        .type = type,
+        .parts = kept,
         .references = 1,
     };
     for (const struct shape_part *part = parts; part < parts + count; part++) {

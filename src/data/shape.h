@@ -17,13 +17,13 @@ struct shape_part {
 };
 
 struct shape {
-    size_t size;       /* packed bytes of one element */
-    ptrdiff_t extent;  /* from one element to the next */
-    ptrdiff_t offset;  /* of the only run, if `one_run` */
-    bool one_run;      /* an element's bytes are consecutive and in order */
-    bool dense;        /* and so are those of successive elements */
-    bool counted;      /* on the heap, under `references` */
-    shmcoll_type type; /* what built-in operations see, or 0 */
+    size_t size;         /* packed bytes of one element */
+    ptrdiff_t extent;    /* from one element to the next */
+    ptrdiff_t offset;    /* of the only run, if `one_run` */
+    bool one_run;        /* an element's bytes are consecutive and in order */
+    bool dense;          /* and so are those of successive elements */
+    bool counted;        /* on the heap, under `references` */
+    shmcoll_type type;   /* what built-in operations see, or 0 */
     shmcoll_type narrow; /* set where 16-bit floats are packed as float */
     size_t part_count;
     const struct shape_part *parts;

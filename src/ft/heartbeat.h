@@ -8,8 +8,8 @@
 struct heartbeat {
     /* Set by the caller. */
     const struct segment *segment;
-    uint64_t stall_timeout; /* 0 for none */
-    bool expel;             /* or only warn */
+    uint64_t stall_timeout;        /* 0 for none */
+    bool expel;                    /* or only warn */
     bool (*answer)(void *context); /* returns whether it made progress */
     void *context;
 

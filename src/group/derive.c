@@ -38,8 +38,8 @@ static shmcoll_status check_bounds(const shmcoll_group *group, struct selection 
         return refuse("the list of %zu ranks or ranges is null", selection.count);
     for (size_t i = 0; i < selection.count; i++) {
         const shmcoll_range range = range_at(selection, i);
-        if (range.stride == 0 || (range.stride > 0 ? range.last < range.first
-                                                   : range.last > range.first))
+        if (range.stride == 0 ||
+            (range.stride > 0 ? range.last < range.first : range.last > range.first))
             return refuse_entry(selection, i, "never reaches", range.last);
         const int64_t end = range.first + (range_length(range) - 1) * range.stride;
         if (range.first < 0 || range.first >= group->size || end < 0 || end >= group->size)

@@ -10,7 +10,7 @@ struct handle_map comm_map;
 static _Thread_local const struct dying {
     MPI_Comm handle;
     const struct dying *outer;
-} *dying;
+} * dying;
 
 /* Leaders cost a split, so a communicator across nodes must first carry this many calls. */
 enum { CALLS_BEFORE_LEADERS = 8 };

@@ -60,10 +60,10 @@ static enum outcome connect_ranks(shmcoll_comm *fresh, MPI_Comm handle,
     if (!all_have_room || (spans && reach == ONE_NODE))
         return all_have_room ? SEVERAL_NODES : MEMORY_CAP;
     struct network *network = spans ? map_nodes(all, rank, size) : NULL;
-    const enum outcome outcome = !spans                                           ? ACCELERATED
+    const enum outcome outcome = !spans                                         ? ACCELERATED
                                  : network->nodes == size && reach != ANY_NODES ? NOTHING_SHARED
-                                 : leaders_connect(network, handle)               ? ACCELERATED
-                                                                                  : SETUP_FAILED;
+                                 : leaders_connect(network, handle)             ? ACCELERATED
+                                                                                : SETUP_FAILED;
     if (outcome != ACCELERATED) {
         network_free(network);
         return outcome;
@@ -105,8 +105,8 @@ shmcoll_status shmcoll_comm_from_mpi(MPI_Comm mpi_comm, shmcoll_comm **comm)
     void *state = comm_connect_mpi(mpi_comm, size, ANY_NODES);
     *comm = is_outcome(state) ? NULL : state;
     return *comm ? SHMCOLL_SUCCESS
-                 : fail(state == as_state(MEMORY_CAP) ? SHMCOLL_ERR_MEMORY : SHMCOLL_ERR_SYSTEM, "%s",
-                        outcome_reason((enum outcome)(uintptr_t)state));
+                 : fail(state == as_state(MEMORY_CAP) ? SHMCOLL_ERR_MEMORY : SHMCOLL_ERR_SYSTEM,
+                        "%s", outcome_reason((enum outcome)(uintptr_t)state));
 }
 
 shmcoll_status shmcoll_comm_node(const shmcoll_comm *comm, shmcoll_node_info *info)

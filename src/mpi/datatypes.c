@@ -7,7 +7,10 @@ struct handle_map type_map, op_map;
 static int shape_keyval;
 
 /* Shapes with no kernel of their own. */
-#define OPAQUE(bytes) { .size = (bytes), .extent = (bytes), .one_run = true, .dense = true }
+#define OPAQUE(bytes) \
+    { \
+        .size = (bytes), .extent = (bytes), .one_run = true, .dense = true \
+    }
 static const struct shape logicals[] = { OPAQUE(1), OPAQUE(2), OPAQUE(4), OPAQUE(8) };
 static const struct shape wide_integer = OPAQUE(16), wide_real = OPAQUE(16),
                           wide_complex = OPAQUE(32);
@@ -28,7 +31,7 @@ const struct shape *datatype_of_kind(shmcoll_type like, int bytes)
     case SHMCOLL_INT8:
     case SHMCOLL_UINT8: return bytes <= 8 ? &basic_shapes[like + doublings] : &wide_integer;
     case SHMCOLL_FLOAT:
-        return bytes < 2 ? NULL
+        return bytes < 2    ? NULL
                : bytes == 2 ? &basic_shapes[SHMCOLL_FLOAT16]
                : bytes <= 8 ? &basic_shapes[like + doublings - 2]
                             : &wide_real;
@@ -114,7 +117,8 @@ static bool name_ops(void)
     return named;
 }
 
-static int decline_copy(MPI_Datatype type, int keyval, void *extra, void *in, void *out, int *copied)
+static int decline_copy(MPI_Datatype type, int keyval, void *extra, void *in, void *out,
+                        int *copied)
 {
     (void)type, (void)keyval, (void)extra, (void)in, (void)out;
     *copied = 0;

@@ -160,7 +160,8 @@ static const struct shape *build_array(const struct recipe *recipe, bool distrib
     for (int64_t i = 0; shape && i < count; i++) {
         const struct shape *row = shape;
         shape = build_axis(
-            (distributed ? darray_axis : subarray_axis)(numbers, row_major ? count - 1 - i : i), row);
+            (distributed ? darray_axis : subarray_axis)(numbers, row_major ? count - 1 - i : i),
+            row);
         shape_release(row);
     }
     return shape;

@@ -13,8 +13,9 @@ int decline(enum collective kind, enum form form, enum outcome outcome)
 /* An erroneous call goes to the host, unless the other ranks cannot know and would wait for us. */
 int reject(shmcoll_comm *comm, enum collective kind, enum form form, shmcoll_status status)
 {
-    const bool only_we_know = status == SHMCOLL_ERR_MEMORY ||
-                              (status == SHMCOLL_ERR_MISMATCH && kind != ALLGATHER && kind != ALLTOALL);
+    const bool only_we_know =
+        status == SHMCOLL_ERR_MEMORY ||
+        (status == SHMCOLL_ERR_MISMATCH && kind != ALLGATHER && kind != ALLTOALL);
     if (!only_we_know || comm == interposer.alone)
         return decline(kind, form, UNSUPPORTED_ARGUMENT);
     comm_drain(comm);
@@ -43,7 +44,8 @@ int run_attentively(shmcoll_comm *comm, struct op *op)
         channel->awaited_writer = NOBODY;
         record.nanoseconds = clock_now();
     }
-    const int code = setting[SET_VERIFY] ? verify_begin(comm, op) : run_prepared(comm, op, op->kind);
+    const int code =
+        setting[SET_VERIFY] ? verify_begin(comm, op) : run_prepared(comm, op, op->kind);
     if (in_full) {
         record.nanoseconds = clock_now() - record.nanoseconds;
         if (channel->awaited_writer != NOBODY)

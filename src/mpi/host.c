@@ -41,9 +41,9 @@ static void find_library(void)
     library = file ? dlopen(file, RTLD_LAZY | RTLD_NOLOAD) : NULL;
     if (!file || !library)
         return;
-    const char *family = strstr(base_name(file), "mpi_abi")        ? "mpiabi"
+    const char *family = strstr(base_name(file), "mpi_abi")      ? "mpiabi"
                          : dlsym(library, "ompi_mpi_comm_world") ? "openmpi"
-                                                                   : "mpich";
+                                                                 : "mpich";
     if (strcmp(family, FAMILY) != 0) { /* handles differ in size, so we cannot even pass calls on */
         say("this program uses %s, which needs libshmcoll-%s.so, but libshmcoll-" FAMILY
             ".so is preloaded; `shmcoll run` picks the right one",

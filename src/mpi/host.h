@@ -12,7 +12,8 @@
 
 #if defined(OPEN_MPI)
 #define FAMILY "openmpi"
-#undef OMPI_PREDEFINED_GLOBAL /* its constants are addresses: slow to name, so keep those needed */
+#undef OMPI_PREDEFINED_GLOBAL /* its constants are addresses: slow to name, so keep those needed \
+                               */
 #define OMPI_PREDEFINED_GLOBAL(type, global) ((type)host_global(#global))
 enum { HOST_PROC_FAILED = 75, HOST_REVOKED = 77 }; /* ULFM, from release 5 */
 #elif defined(MPI_ABI)

@@ -86,9 +86,8 @@ struct call_record {
     int last_rank; /* the node rank that was waited for last, or NOBODY */
 };
 void report_count(struct call_record record);
-/* Collects what needs the job, before it is left. */
-void report_snapshot(const struct job *job);
-void report_print(void);
+/* `job` may be NULL. */
+void report_print(const struct job *job);
 
 /* Runs a call and undoes it, so that the host can run it too. DECLINED if all went well. */
 int verify_begin(shmcoll_comm *comm, struct op *op);

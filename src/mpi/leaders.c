@@ -25,7 +25,8 @@ static shmcoll_status status_of(int code)
 static bool is_even(const struct ranges *ranges, int nodes)
 {
     for (int node = 0; node < nodes; node++)
-        if (ranges->bytes[node] != ranges->bytes[0] || ranges->start[node] != node * ranges->bytes[0])
+        if (ranges->bytes[node] != ranges->bytes[0] ||
+            ranges->start[node] != node * ranges->bytes[0])
             return false;
     return true;
 }
@@ -66,7 +67,8 @@ static int start_collective(struct leaders *leaders, const struct wire_call *cal
                       recv->start, host.byte, comm);
 }
 
-static shmcoll_status start(struct transport *transport, const struct wire_call *call, bool may_wait)
+static shmcoll_status start(struct transport *transport, const struct wire_call *call,
+                            bool may_wait)
 {
     struct leaders *leaders = (struct leaders *)transport;
     if (call->kind == ALLTOALLV)
@@ -121,7 +123,8 @@ bool leaders_connect(struct network *network, MPI_Comm handle)
     host.Comm_set_errhandler(comm, MPI_ERRORS_RETURN);
     struct leaders *leaders =
         need(malloc(sizeof *leaders + 2 * (size_t)network->nodes * sizeof(MPI_Request)));
-    *leaders = (struct leaders){ { start, test, abandon, destroy }, comm, network->nodes, 0, false };
+    *leaders =
+        (struct leaders){ { start, test, abandon, destroy }, comm, network->nodes, 0, false };
     network->transport = &leaders->transport;
     return true;
 }

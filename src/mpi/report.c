@@ -27,7 +27,6 @@ static struct tally {
     _Atomic uint64_t calls[OUTCOMES], bytes, nanoseconds;
 } tallies[COLLECTIVES][FORMS];
 static _Atomic uint64_t times_last[SHMCOLL_MAX_RANKS];
-static char *findings; /* lines about the job, which is gone when the report is printed */
 
 const char *outcome_reason(enum outcome outcome)
 {
@@ -69,12 +68,8 @@ static void describe_pages(FILE *out, const struct segment *segment, int rank)
     fputc('\n', out);
 }
 
-void report_snapshot(const struct job *job)
+static void describe_job(FILE *out, const struct job *job)
 {
-    size_t length;
-    FILE *out = wanted() ? open_memstream(&findings, &length) : NULL;
-    if (!out)
-        return;
     int slowest = 0;
     for (int rank = 0; rank < (wanted() == REPORT_FULL ? job->segment.size : 1); rank++) {
         describe_pages(out, &job->segment, rank);
@@ -83,7 +78,6 @@ void report_snapshot(const struct job *job)
     if (times_last[slowest])
         fprintf(out, "shmcoll: rank %d was most often last, in %" PRIu64 " calls\n",
                 segment_member(&job->segment, slowest)->world_rank, times_last[slowest]);
-    fclose(out);
 }
 
 /* Returns the calls that went to the host. */
@@ -110,15 +104,13 @@ static uint64_t print_row(FILE *out, enum collective kind, enum form form)
     return passed;
 }
 
-void report_print(void)
+void report_print(const struct job *job)
 {
-    static bool printed;
     char *text;
     size_t length;
-    FILE *out = wanted() && !printed ? open_memstream(&text, &length) : NULL; /* one write */
+    FILE *out = wanted() ? open_memstream(&text, &length) : NULL; /* one write */
     if (!out)
         return;
-    printed = true;
     fprintf(out, "shmcoll: %-26s%12s%12s%s  why\n", "collective", "accelerated", "to MPI",
             wanted() == REPORT_FULL ? "  mean bytes     seconds" : "");
     uint64_t accelerated = 0, passed = 0;
@@ -127,7 +119,8 @@ void report_print(void)
             accelerated += tallies[kind][form].calls[ACCELERATED];
             passed += print_row(out, kind, form);
         }
-    fputs(findings ? findings : "", out);
+    if (job)
+        describe_job(out, job);
     if (settings_get()->value[SET_VERIFY])
         fprintf(out, "shmcoll: %" PRIu64 " calls differed from the host MPI's result\n",
                 verify_differences());
@@ -136,5 +129,4 @@ void report_print(void)
     fclose(out);
     fputs(text, stderr);
     free(text);
-    free(findings);
 }

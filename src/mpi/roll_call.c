@@ -33,7 +33,8 @@ static int identify_job(void)
     struct ucred proxy;
     socklen_t length = sizeof proxy;
     if (name && (roll.node_size = number_in("OMPI_COMM_WORLD_LOCAL_SIZE")) > 0) {
-        snprintf(roll.job, sizeof roll.job, "%s", name + (strlen(name) > 60 ? strlen(name) - 60 : 0));
+        snprintf(roll.job, sizeof roll.job, "%s",
+                 name + (strlen(name) > 60 ? strlen(name) - 60 : 0));
         return number_in("OMPI_COMM_WORLD_RANK");
     }
     if ((roll.node_size = number_in("MPI_LOCALNRANKS")) > 0 &&
@@ -50,7 +51,8 @@ static bool use_address(int fd, int rank, bool take)
     struct sockaddr_un address = { .sun_family = AF_UNIX };
     snprintf(address.sun_path + 1, sizeof address.sun_path - 1, "shmcoll-roll.%u.%s.%d", geteuid(),
              roll.job, rank);
-    const socklen_t length = (socklen_t)(sizeof address.sun_family + 1 + strlen(address.sun_path + 1));
+    const socklen_t length =
+        (socklen_t)(sizeof address.sun_family + 1 + strlen(address.sun_path + 1));
     return (take ? bind(fd, (struct sockaddr *)&address, length)
                  : connect(fd, (struct sockaddr *)&address, length)) == 0;
 }

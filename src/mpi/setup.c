@@ -82,9 +82,10 @@ static shmcoll_status share_segment(MPI_Comm node, int rank, int size, struct jo
     if (rank > 0) {
         const int fd =
             door_knock(&door.address, clock_now() + settings_get()->value[SET_JOIN_TIMEOUT]);
-        status = fd >= 0 ? job_attach(fd, rank, job)
-                         : fail(SHMCOLL_ERR_SYSTEM, "cannot reach the node's first rank over a Unix "
-                                                    "socket; do they share a network namespace?");
+        status = fd >= 0
+                     ? job_attach(fd, rank, job)
+                     : fail(SHMCOLL_ERR_SYSTEM, "cannot reach the node's first rank over a Unix "
+                                                "socket; do they share a network namespace?");
     }
     MPI_Request all_knocked;
     int done = host.Ibarrier(node, &all_knocked) != MPI_SUCCESS;
@@ -136,7 +137,9 @@ static enum outcome set_up_together(int world_size)
     if (status && worst.failure == own_failure)
         say("rank %d: %s; all calls go to the host MPI", interposer.world_rank,
             shmcoll_last_error());
-    const enum outcome outcome = worst.failure ? SETUP_FAILED : worst.gpu ? GPU_PRESENT : ACCELERATED;
+    const enum outcome outcome = worst.failure ? SETUP_FAILED
+                                 : worst.gpu   ? GPU_PRESENT
+                                               : ACCELERATED;
     if (outcome == ACCELERATED)
         interposer.job = job;
     else
@@ -170,8 +173,9 @@ static int stop(MPI_Comm self, int keyval, void *value, void *extra)
     interposer.job = NULL;
     interposer.inactive = NOT_INITIALISED;
     map_clear(&comm_map, NULL);
+    roll_call_end();
+    report_print(job);
     if (job) {
-        report_snapshot(job);
         request_handles_free();
         host.Cancel(&never_matched);
         host.Wait(&never_matched, MPI_STATUS_IGNORE);
@@ -212,8 +216,8 @@ static void start(void)
         return;
     started = true;
     const uint64_t *setting = settings_get()->value;
-    interposer.attentive = setting[SET_REPORT] || setting[SET_DISABLE] || setting[SET_VERIFY] ||
-                           setting[SET_TUNING];
+    interposer.attentive =
+        setting[SET_REPORT] || setting[SET_DISABLE] || setting[SET_VERIFY] || setting[SET_TUNING];
     /* Set-up asks questions whose answer may be an error, which the host raises on these two. */
     MPI_Comm comms[] = { host.world, MPI_COMM_SELF };
     MPI_Errhandler saved[LENGTH(comms)];
@@ -245,23 +249,4 @@ INTERPOSE(Init_thread, (int *argc, char ***argv, int required, int *provided),
     if (code == MPI_SUCCESS)
         start();
     return code;
-}
-
-static int finalize(bool profiled)
-{
-    static struct entry entry = { .name_text = "MPI_Finalize" };
-    const int code = ((int (*)(void))entry_target(&entry, profiled))();
-    roll_call_end();
-    report_print();
-    return code;
-}
-
-EXPORTED int MPI_Finalize(void)
-{
-    return finalize(false);
-}
-
-EXPORTED int PMPI_Finalize(void)
-{
-    return finalize(true);
 }

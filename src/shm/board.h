@@ -62,7 +62,7 @@ struct board {
     _Atomic bool revoked;
     _Atomic int awaited; /* for `shmcoll status`: a member or -1, in which call, since when */
     _Atomic uint64_t awaited_call, awaited_since;
-    _Atomic uint64_t decision;      /* on rank 0's board, by any rank: round << 16 | proposer */
+    _Atomic uint64_t decision; /* on rank 0's board, by any rank: round << 16 | proposer */
     /* Creation from a group: `invitation` publishes `offer`, and readers count themselves off. */
     _Atomic uint64_t invitation, offer, unread;
     struct ballot ballots[2];

@@ -21,8 +21,8 @@ enum {
     EVERYONE = UINT16_MAX, /* as a count of peers */
     NOT_LISTED = UINT16_MAX,
     NOBODY = -1,
-    LOOKAHEAD = 6, /* calls */
-    WINDOW = 16,         /* buffers that a writer may be ahead by */
+    LOOKAHEAD = 6,        /* calls */
+    WINDOW = 16,          /* buffers that a writer may be ahead by */
     SCRUB_CALLS = 1 << 21 /* keys keep 24 bits of the call; see channel_scrub */
 };
 
@@ -95,7 +95,7 @@ struct channel {
 
 /* What the writer knows of a message's surroundings. */
 enum flow {
-    FLOW_PLAIN,   /* it will not be written by a plain copy, so it cannot stream */
+    FLOW_PLAIN, /* it will not be written by a plain copy, so it cannot stream */
     FLOW_COPIED,
     FLOW_ONE_WAY /* a long run of copies, with nothing coming back */
 };
@@ -131,7 +131,8 @@ void claim_abandon(struct claim claim);
 
 /* In a run of one-way calls, these start fetching the lines that later calls will need. */
 void channel_write_ahead(struct channel *channel, const struct letter *letter);
-void channel_read_ahead(const struct channel *channel, int peer, const struct slot *slot, size_t bytes);
+void channel_read_ahead(const struct channel *channel, int peer, const struct slot *slot,
+                        size_t bytes);
 
 #ifdef OBSERVE_MESSAGES /* the simulator prices the lines that move */
 void observe_post(const struct channel *channel, const struct slot *slot, size_t bytes);
@@ -203,8 +204,9 @@ INLINE bool channel_was_read(struct channel *channel, const struct sent *sent)
 }
 
 /* Takes the slot for `round`. With `lent`, the letter points there instead of holding bytes. */
-INLINE bool channel_open_for(struct channel *channel, uint64_t round, size_t bytes, const char *lent,
- enum flow flow,                         const struct peers *readers, struct letter *letter)
+INLINE bool channel_open_for(struct channel *channel, uint64_t round, size_t bytes,
+                             const char *lent, enum flow flow, const struct peers *readers,
+                             struct letter *letter)
 {
     const uint64_t key = channel_key(channel, round);
     struct sent *sent = &channel->sent[slot_index(key)];
@@ -288,7 +290,7 @@ INLINE const struct slot *channel_peek(struct channel *channel, int peer, uint64
         return NULL;
     }
     if (key_before(from->consumed, channel->call_key))
-        from->consumed = channel->call_key; /* it has finished all earlier calls */
+        from->consumed = channel->call_key;               /* it has finished all earlier calls */
     if ((slot->signature & CARRIAGE_BITS) == HANDED_OVER) /* for the release, and our own claim */
         __builtin_prefetch(parcel_buffer(channel, slot_parcel(slot)), 1);
     if (bytes >= channel->chunk / 2) /* a next piece is likely */

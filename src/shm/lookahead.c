@@ -27,7 +27,8 @@ static void prefetch(const void *start, size_t bytes)
         __builtin_prefetch((const char *)start + at);
 }
 
-void channel_read_ahead(const struct channel *channel, int peer, const struct slot *slot, size_t bytes)
+void channel_read_ahead(const struct channel *channel, int peer, const struct slot *slot,
+                        size_t bytes)
 {
     struct board *board = channel->peers[peer].board;
     const uint64_t key = load_relaxed(&slot->key), soon = calls_later(key, LOOKAHEAD / 3);

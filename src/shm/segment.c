@@ -21,7 +21,7 @@ static struct mapping {
     ino_t inode;
     void *base;
     int users;
-} *mappings;
+} * mappings;
 static pthread_mutex_t mappings_lock = PTHREAD_MUTEX_INITIALIZER;
 
 static bool is_limited(int resource, size_t bytes)
@@ -59,7 +59,8 @@ static void *map_once(int fd, ino_t inode, size_t bytes)
             return mapping->base;
         }
     struct mapping *mapping = malloc(sizeof *mapping);
-    void *base = mapping ? mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0) : MAP_FAILED;
+    void *base =
+        mapping ? mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0) : MAP_FAILED;
     if (base == MAP_FAILED) {
         free(mapping);
         return NULL;
@@ -87,8 +88,9 @@ static shmcoll_status map_segment(struct segment *segment)
 static shmcoll_status create_file(struct segment *segment)
 {
     if (is_limited(RLIMIT_FSIZE, segment->geometry.total)) /* ftruncate would raise SIGXFSZ */
-        return fail(SHMCOLL_ERR_MEMORY, "the file size limit (ulimit -f) is below the segment's "
-                                        "%zu MiB; lower SHMCOLL_MEMORY",
+        return fail(SHMCOLL_ERR_MEMORY,
+                    "the file size limit (ulimit -f) is below the segment's "
+                    "%zu MiB; lower SHMCOLL_MEMORY",
                     segment->geometry.total / MIB);
     segment->fd = memfd_create(SEGMENT_NAME, MFD_CLOEXEC | MFD_ALLOW_SEALING);
     if (segment->fd < 0 || fchmod(segment->fd, S_IRUSR | S_IWUSR) != 0 ||
@@ -106,9 +108,8 @@ shmcoll_status segment_create(struct segment *segment, int size, const struct se
     size_t heap = min_size(settings->value[SET_HEAP], ADDRESS_SPACE / (size_t)size);
     if (is_limited(RLIMIT_AS, RLIM_INFINITY) || is_limited(RLIMIT_FSIZE, RLIM_INFINITY))
         heap = 0; /* leave a limited address space to the program */
-    *segment = (struct segment){
-        .geometry = plan_geometry(size, settings, heap), .fd = -1, .size = size
-    };
+    *segment =
+        (struct segment){ .geometry = plan_geometry(size, settings, heap), .fd = -1, .size = size };
     const shmcoll_status status = create_file(segment);
     if (status) {
         segment_detach(segment);

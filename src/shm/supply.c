@@ -68,7 +68,8 @@ static bool take_spare(struct channel *channel, struct claim *claim, unsigned re
 
 static bool take_next(struct channel *channel, struct letter *letter, unsigned readers)
 {
-    struct rotation *rotation = letter->streams ? &channel->supply.streamed : &channel->supply.cached;
+    struct rotation *rotation =
+        letter->streams ? &channel->supply.streamed : &channel->supply.cached;
     const unsigned turn = rotation->next % WINDOW;
     const struct claim last = rotation->claims[turn];
     const uint64_t state = last.buffer ? load_relaxed(&last.buffer->state) : 0;
@@ -90,7 +91,8 @@ static bool take_next(struct channel *channel, struct letter *letter, unsigned r
     const struct buffer *later = rotation->claims[(turn + 2) % WINDOW].buffer;
     if (later)
         __builtin_prefetch(later, 1);
-    for (size_t at = 0; later && letter->length < STREAM_FROM && at < letter->length; at += CACHE_LINE)
+    for (size_t at = 0; later && letter->length < STREAM_FROM && at < letter->length;
+         at += CACHE_LINE)
         __builtin_prefetch(later->bytes + at, 1);
     return true;
 }

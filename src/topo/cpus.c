@@ -45,8 +45,8 @@ int cpu_quota(void)
         char *folder = line + 3;
         for (char *end = folder + strcspn(folder, "\n"); end; end = strrchr(folder, '/')) {
             *end = 0;
-            cpus = tighten(cpus, read_number(folder, "cpu.max", 0),
-                           read_number(folder, "cpu.max", 1));
+            cpus =
+                tighten(cpus, read_number(folder, "cpu.max", 0), read_number(folder, "cpu.max", 1));
         }
     }
     fclose(groups);

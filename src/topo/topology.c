@@ -10,8 +10,8 @@
  * would force the system's hwloc on an MPI that ships a newer one under the same soname.
  */
 #define HWLOC_FUNCTIONS(X) \
-    X(topology_init) X(topology_load) X(topology_destroy) X(get_type_depth) X(get_obj_by_depth) \
-        X(bitmap_next)
+    X(topology_init) \
+    X(topology_load) X(topology_destroy) X(get_type_depth) X(get_obj_by_depth) X(bitmap_next)
 #define DECLARE(name) __typeof__(hwloc_##name) *name; /* NOLINT(bugprone-macro-parentheses) */
 #define RESOLVE(name) &&(*(void **)&api->name = dlsym(library, "hwloc_" #name))
 

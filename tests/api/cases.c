@@ -75,7 +75,8 @@ static void same_bits(void)
     for (size_t count = 5; count <= COUNT; count *= 10)
         for (int round = 0; round < 30; round++) {
             usleep((useconds_t)draw(&random, 200));
-            OK(shmcoll_allreduce(in, round ? out : first, count, SHMCOLL_DOUBLE, SHMCOLL_SUM, world));
+            OK(shmcoll_allreduce(in, round ? out : first, count, SHMCOLL_DOUBLE, SHMCOLL_SUM,
+                                 world));
             memcpy(of_rank_0, first, sizeof first);
             OK(shmcoll_bcast(of_rank_0, count, SHMCOLL_DOUBLE, 0, world));
             EXPECT(!memcmp((char *)of_rank_0, (char *)(round ? out : first), count * sizeof *out));
@@ -121,7 +122,8 @@ static void progress_while_computing(void)
     for (int i = 0; i < COUNT; i++)
         data[i] = i + rank;
     shmcoll_request *request;
-    OK(shmcoll_iallreduce(SHMCOLL_IN_PLACE, data, COUNT, SHMCOLL_INT32, SHMCOLL_MAX, world, &request));
+    OK(shmcoll_iallreduce(SHMCOLL_IN_PLACE, data, COUNT, SHMCOLL_INT32, SHMCOLL_MAX, world,
+                          &request));
     while (rank > 0 && access(flag, F_OK) != 0)
         usleep(1000);
     OK(shmcoll_wait(&request));
@@ -175,7 +177,8 @@ static void communicators(void)
     OK(shmcoll_comm_group(world, &all));
     OK(shmcoll_group_range_include(all, 1, &(shmcoll_range){ last_even, 0, -2 }, &evens));
     if (rank % 2)
-        EXPECT_STATUS(shmcoll_comm_create(world, evens, &comm), SHMCOLL_ERR_ARGUMENT, "not in the group");
+        EXPECT_STATUS(shmcoll_comm_create(world, evens, &comm), SHMCOLL_ERR_ARGUMENT,
+                      "not in the group");
     for (int round = 0; round < 200 && rank % 2 == 0; round++) {
         OK(shmcoll_comm_create(world, evens, &comm));
         OK(play_checked(comm, (uint64_t)round, 2000));

@@ -1,6 +1,6 @@
 /*
- * Kills and stops real ranks at random moments, set-up and recovery included.    chaos ROUNDS [SEED]
- * Every call that succeeds is checked, and the survivors must end on one communicator.
+ * Kills and stops real ranks at random moments, set-up and recovery included.    chaos ROUNDS
+ * [SEED] Every call that succeeds is checked, and the survivors must end on one communicator.
  */
 #include "support/direct.h"
 #include "support/ranks.h"
@@ -10,7 +10,7 @@ enum { RANKS = 4, CALLS = 12 };
 static struct {
     _Atomic bool calm; /* no more signals will come */
     uint64_t final_members[RANKS];
-} *board;
+} * board;
 
 static shmcoll_status work(shmcoll_comm *comm, uint64_t *seed)
 {

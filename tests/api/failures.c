@@ -10,7 +10,8 @@ static shmcoll_comm *joined(const char *name, int rank, int size)
     return world;
 }
 
-static uint64_t failed_set(shmcoll_status (*ask)(shmcoll_comm *, shmcoll_group **), shmcoll_comm *comm)
+static uint64_t failed_set(shmcoll_status (*ask)(shmcoll_comm *, shmcoll_group **),
+                           shmcoll_comm *comm)
 {
     shmcoll_group *group;
     uint64_t set;
@@ -159,7 +160,8 @@ static void miss_one(const char *name, int rank, int size)
     char expected[32];
     snprintf(expected, sizeof expected, "rank %d did not join", absent);
     if (rank != absent)
-        EXPECT_STATUS(shmcoll_join(name, rank, size, &(shmcoll_comm *){ 0 }), SHMCOLL_ERR_TIMEOUT, expected);
+        EXPECT_STATUS(shmcoll_join(name, rank, size, &(shmcoll_comm *){ 0 }), SHMCOLL_ERR_TIMEOUT,
+                      expected);
 }
 
 static void absent_rank(void)

@@ -1,7 +1,8 @@
 /*
  * Random collectives in all three forms, with random delays and no barriers between them.
  *
- *   shmcoll launch -n N random BATCHES LARGEST [SEED]      or      random BATCHES LARGEST SEED THREADS
+ *   shmcoll launch -n N random BATCHES LARGEST [SEED]      or      random BATCHES LARGEST SEED
+ * THREADS
  */
 #include "support/direct.h"
 
@@ -78,7 +79,8 @@ static void play_all(void)
     shmcoll_comm *comms[COMMS] = { world, world };
     for (long batch = 0; batch < batches; batch++) {
         if (!comms[COMMS - 1])
-            OK(shmcoll_comm_split(world, draw(&own, 4) == 0, (int)draw(&own, 5), &comms[COMMS - 1]));
+            OK(shmcoll_comm_split(world, draw(&own, 4) == 0, (int)draw(&own, 5),
+                                  &comms[COMMS - 1]));
         play_batch(comms, scramble((uint64_t)(seed << 32 | batch)), &own);
     }
     OK(shmcoll_finalize(&world));

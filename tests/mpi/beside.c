@@ -1,4 +1,5 @@
-/* shmcoll_mpi.h on any placement: random calls, blocking and not.    beside BATCHES LARGEST NODES */
+/* shmcoll_mpi.h on any placement: random calls, blocking and not.    beside BATCHES LARGEST NODES
+ */
 #include "coll/network.h"
 #include "shmcoll_mpi.h"
 #include "support/direct.h"
@@ -16,7 +17,8 @@ static void play_pair(shmcoll_comm *comm, uint64_t *seed, size_t largest)
             scenario = scenario_draw(draw(seed, 1 << 30), size, i ? largest : 20 * largest);
         while (!network_handles(scenario.kind));
         part_build(&parts[i], scenario, rank, NULL);
-        OK(play_direct(&parts[i], comm, draw(seed, 2) ? PLAY_BLOCKING : PLAY_NONBLOCKING, &requests[i]));
+        OK(play_direct(&parts[i], comm, draw(seed, 2) ? PLAY_BLOCKING : PLAY_NONBLOCKING,
+                       &requests[i]));
     }
     OK(shmcoll_wait_all(2, requests));
     for (int i = 0; i < 2; i++) {
@@ -33,9 +35,14 @@ static void play_long_calls(shmcoll_comm *comm, int rank, int size)
         if (!network_handles(kind))
             continue;
         part_build(&part,
-                   (struct scenario){ .seed = kind, .kind = kind, .size = size, .root = size - 1,
-                                      .in_place = kind % 2 == 0, .type = SHMCOLL_INT64,
-                                      .op = OP_SUM, .count = 229377 },
+                   (struct scenario){ .seed = kind,
+                                      .kind = kind,
+                                      .size = size,
+                                      .root = size - 1,
+                                      .in_place = kind % 2 == 0,
+                                      .type = SHMCOLL_INT64,
+                                      .op = OP_SUM,
+                                      .count = 229377 },
                    rank, NULL);
         OK(play_direct(&part, comm, PLAY_BLOCKING, NULL));
         part_check(&part);
@@ -59,11 +66,13 @@ int main(int argc, char **argv)
         OK(shmcoll_comm_from_mpi(mpi_comm, &comm));
         MPI_Comm_free(&mpi_comm);
         OK(shmcoll_comm_node(comm, &info));
-        EXPECT(info.nodes == argument(argc, argv, 3, 1) && (info.leader == rank) == !info.node_rank);
+        EXPECT(info.nodes == argument(argc, argv, 3, 1) &&
+               (info.leader == rank) == !info.node_rank);
         for (long batch = 0; batch < argument(argc, argv, 1, 50); batch++)
             play_pair(comm, &seed, (size_t)argument(argc, argv, 2, 20000));
         play_long_calls(comm, rank, size);
         OK(shmcoll_comm_free(&comm));
     }
+    PMPI_Barrier(MPI_COMM_WORLD); /* so that a report means that all ranks passed */
     return MPI_Finalize();
 }

@@ -57,7 +57,8 @@ static void serves_host_traffic(void)
 static void advances_in_background(void)
 {
     enum { COUNT = 1 << 20 };
-    int *data = zeroed((size_t)2 * COUNT, sizeof *data), *spaced = zeroed((size_t)2 * COUNT, sizeof *data);
+    int *data = zeroed((size_t)2 * COUNT, sizeof *data),
+        *spaced = zeroed((size_t)2 * COUNT, sizeof *data);
     MPI_Datatype strided;
     MPI_Request requests[2];
     for (int i = 0; i < 2 * COUNT; i++)
@@ -67,7 +68,8 @@ static void advances_in_background(void)
     MPI_Iallreduce(MPI_IN_PLACE, data, COUNT, MPI_INT, MPI_SUM, WORLD, &requests[0]);
     MPI_Ibcast(spaced, 1, strided, 0, WORLD, &requests[1]);
     MPI_Type_free(&strided);
-    MPI_Recv(NULL, 0, MPI_INT, rank + 1 < size ? rank + 1 : MPI_PROC_NULL, 0, WORLD, MPI_STATUS_IGNORE);
+    MPI_Recv(NULL, 0, MPI_INT, rank + 1 < size ? rank + 1 : MPI_PROC_NULL, 0, WORLD,
+             MPI_STATUS_IGNORE);
     MPI_Waitall(2, requests, (MPI_Status[2]){ 0 });
     MPI_Send(NULL, 0, MPI_INT, rank ? rank - 1 : MPI_PROC_NULL, 0, WORLD);
     for (int i = 0; i < COUNT; i++)
@@ -200,7 +202,8 @@ static void forks(void)
     const pid_t child = fork();
     if (child == 0)
         exit(0);
-    EXPECT(waitpid(child, NULL, 0) == child && system("ls / >/dev/null") == 0); /* NOLINT(cert-env33-c) */
+    EXPECT(waitpid(child, NULL, 0) == child &&
+           system("ls / >/dev/null") == 0); /* NOLINT(cert-env33-c) */
     plain();
 }
 
@@ -322,7 +325,8 @@ int main(int argc, char **argv)
     if (!strcmp(name, "sessions"))
         return sessions_only();
     int provided;
-    MPI_Init_thread(NULL, NULL, strcmp(name, "threads") ? MPI_THREAD_SINGLE : MPI_THREAD_MULTIPLE, &provided);
+    MPI_Init_thread(NULL, NULL, strcmp(name, "threads") ? MPI_THREAD_SINGLE : MPI_THREAD_MULTIPLE,
+                    &provided);
     MPI_Comm_rank(WORLD, &rank);
     MPI_Comm_size(WORLD, &size);
     run_named_case(cases, LENGTH(cases), name);

@@ -58,9 +58,11 @@ static void make_list(struct typemap *map, const struct typemap *child, int kind
 static void make_array(struct typemap *map, const struct typemap *child, bool distributed)
 {
     const int sizes[2] = { pick(2, 6), pick(2, 6) }, order = pick(0, 1), process = pick(0, 3);
-    const int starts[2] = { pick(0, 1), pick(0, 1) }, parts[2] = { sizes[0] - 1, 1 }, cycle = pick(1, 2);
+    const int starts[2] = { pick(0, 1), pick(0, 1) }, parts[2] = { sizes[0] - 1, 1 },
+              cycle = pick(1, 2);
     for (int at = 0; at < sizes[0] * sizes[1]; at++) {
-        const int i = order ? at / sizes[1] : at % sizes[0], j = order ? at % sizes[1] : at / sizes[0];
+        const int i = order ? at / sizes[1] : at % sizes[0],
+                  j = order ? at % sizes[1] : at / sizes[0];
         if (distributed ? i / ((sizes[0] + 1) / 2) == process / 2 && j / cycle % 2 == process % 2
                         : i >= starts[0] && i < starts[0] + parts[0] && j == starts[1])
             place(map, child, at * child->extent, 1);
@@ -69,16 +71,20 @@ static void make_array(struct typemap *map, const struct typemap *child, bool di
     const int kinds[2] = { MPI_DISTRIBUTE_BLOCK, MPI_DISTRIBUTE_CYCLIC };
     const int blocks[2] = { MPI_DISTRIBUTE_DFLT_DARG, cycle };
 #if MPI_VERSION >= 4
-    const MPI_Count wide[][2] = { { sizes[0], sizes[1] }, { parts[0], 1 }, { starts[0], starts[1] } };
+    const MPI_Count wide[][2] = { { sizes[0], sizes[1] },
+                                  { parts[0], 1 },
+                                  { starts[0], starts[1] } };
     if (large_counts && distributed)
-        MPI_Type_create_darray_c(4, process, 2, wide[0], kinds, blocks, grid, layout, child->type, &map->type);
+        MPI_Type_create_darray_c(4, process, 2, wide[0], kinds, blocks, grid, layout, child->type,
+                                 &map->type);
     else if (large_counts)
         MPI_Type_create_subarray_c(2, wide[0], wide[1], wide[2], layout, child->type, &map->type);
     if (large_counts)
         return;
 #endif
     if (distributed)
-        MPI_Type_create_darray(4, process, 2, sizes, kinds, blocks, grid, layout, child->type, &map->type);
+        MPI_Type_create_darray(4, process, 2, sizes, kinds, blocks, grid, layout, child->type,
+                               &map->type);
     else
         MPI_Type_create_subarray(2, sizes, parts, starts, layout, child->type, &map->type);
 }
@@ -89,7 +95,7 @@ static void construct(struct typemap *map, const struct typemap *child)
     const int stride = (length + pick(0, 2)) * (pick(0, 3) ? 1 : -2);
     if (kind < 5) {
         make_list(map, child, kind);
-    } else if (kind < 7) {
+    } else if (kind < 7 && child->count) { /* Open MPI refuses an array of empty elements */
         make_array(map, child, kind == 6);
     } else if (kind < 9) {
         for (int i = 0; i < count; i++)
@@ -134,8 +140,10 @@ static void round_trip(const struct typemap *map, int rank, bool from_bottom)
 {
     static int space[2 * REACH], expected[2 * REACH];
     const int count = pick(1, (int)min_size(2000, (size_t)(REACH / map->extent)));
-    const size_t first = REACH - (size_t)map->extent / 4, span = (size_t)map->extent / 4 * (size_t)(count + 2);
-    int *packed = zeroed((size_t)count * (size_t)map->count, sizeof(int)), total = count * map->count;
+    const size_t first = REACH - (size_t)map->extent / 4,
+                 span = (size_t)map->extent / 4 * (size_t)(count + 2);
+    int *packed = zeroed((size_t)count * (size_t)map->count, sizeof(int)),
+        total = count * map->count;
     memset(expected + first, 0, span * sizeof(int));
     for (int i = 0; i < total; i++)
         expected[REACH + (i / map->count * map->extent + map->offsets[i % map->count]) / 4] = i + 1;

@@ -1,9 +1,11 @@
 /*
  * Random collectives in all three forms, on the world and on shuffled splits, where ranks describe
- * the same data with different types.    random BATCHES LARGEST [SEED] [FORMS]
+ * the same data with different types.    random BATCHES LARGEST [SEED] [ACROSS_NODES]
  *
+ * Across nodes it makes only the calls that are accelerated there, and only on the world.
  * Rank 0 prints the line with which the report must end.
  */
+#include "coll/network.h"
 #include "support/scenario.h"
 
 #include <mpi.h>
@@ -131,7 +133,8 @@ static int call(const struct scenario *scenario, const struct side *s, const str
     case REDUCE: return PLAY(Reduce, Ireduce, s->base, ONE(r), op, root, comm);
     case ALLREDUCE: return PLAY(Allreduce, Iallreduce, s->base, ONE(r), op, comm);
     case REDUCE_SCATTER:
-        return PLAY(Reduce_scatter, Ireduce_scatter, s->base, r->base, s->counts, r->type, op, comm);
+        return PLAY(Reduce_scatter, Ireduce_scatter, s->base, r->base, s->counts, r->type, op,
+                    comm);
     case REDUCE_SCATTER_BLOCK:
         return PLAY(Reduce_scatter_block, Ireduce_scatter_block, s->base, ONE(r), op, comm);
     case SCAN: return PLAY(Scan, Iscan, s->base, ONE(r), op, comm);
@@ -191,27 +194,29 @@ static void to_mpi(void *memory)
     MPI_Free_mem(memory);
 }
 
-static void play_batch(MPI_Comm *comms, uint64_t shared, uint64_t *own, size_t largest, long forms)
+static void play_batch(MPI_Comm *comms, uint64_t shared, uint64_t *own, size_t largest, bool across)
 {
     struct part parts[BATCH];
     MPI_Request requests[BATCH + 2];
     bool persistent[BATCH];
     struct part_options options = { 1, 1, from_mpi, to_mpi };
     for (int i = 0; i < BATCH; i++) {
-        MPI_Comm comm = comms[draw(&shared, COMMS)];
+        MPI_Comm comm = comms[draw(&shared, across ? 1 : COMMS)];
         int rank, size;
         MPI_Comm_rank(comm, &rank);
         MPI_Comm_size(comm, &size);
         struct scenario scenario;
         do
             scenario = scenario_draw(draw(&shared, 1 << 30), size, largest);
-        while (type_for(scenario.type) == MPI_DATATYPE_NULL || scenario.op == OP_AVG);
+        while (type_for(scenario.type) == MPI_DATATYPE_NULL || scenario.op == OP_AVG ||
+               (across && !network_handles(scenario.kind)));
         const bool user_op = scenario.kind >= REDUCE && scenario.op == OP_MATRIX;
-        enum form form = user_op ? BLOCKING : (enum form)(draw(&shared, 5) % (uint64_t)forms);
+        enum form form = user_op || across ? BLOCKING : (enum form)(draw(&shared, 5) % 3);
         if (scenario.kind == ALLTOALLW && form == PERSISTENT) /* the host's, under Open MPI */
             form = NONBLOCKING;
         options.send_spread = 1 + draw(own, 2);
-        options.recv_spread = 1 + (scenario.kind < REDUCE ? draw(own, 2) : user_op * draw(&shared, 2));
+        options.recv_spread =
+            1 + (scenario.kind < REDUCE ? draw(own, 2) : user_op * draw(&shared, 2));
         part_build(&parts[i], scenario, rank, &options);
         if (draw(own, 50) == 0)
             usleep((useconds_t)draw(own, 300));
@@ -250,13 +255,15 @@ int main(int argc, char **argv)
     MPI_Comm_dup(MPI_COMM_WORLD, &comms[1]);
     for (long batch = 0; batch < argument(argc, argv, 1, 100); batch++) {
         if (comms[COMMS - 1] == MPI_COMM_NULL)
-            MPI_Comm_split(MPI_COMM_WORLD, draw(&own, 4) == 0, (int)draw(&own, 5), &comms[COMMS - 1]);
+            MPI_Comm_split(MPI_COMM_WORLD, draw(&own, 4) == 0, (int)draw(&own, 5),
+                           &comms[COMMS - 1]);
         play_batch(comms, scramble((uint64_t)(seed << 32 | batch)), &own,
-                   (size_t)argument(argc, argv, 2, 100000), argument(argc, argv, 4, 3));
+                   (size_t)argument(argc, argv, 2, 100000), argument(argc, argv, 4, 0));
     }
     if (rank == 0)
         printf("shmcoll: accelerated %ld of %ld collective calls\n", calls, calls);
     MPI_Op_free(&matrix_op);
+    PMPI_Barrier(MPI_COMM_WORLD); /* so that a report means that all ranks passed */
     MPI_Finalize();
     return 0;
 }

@@ -107,7 +107,8 @@ static void act(int rank)
         start_agreeing(rank);
     else if (before == BETWEEN_CALLS)
         actor->state = IN_CALL,
-        node_begin(&node, rank, scenario_draw(seed << 8 | (uint64_t)actor->calls++, node.size, largest));
+        node_begin(&node, rank,
+                   scenario_draw(seed << 8 | (uint64_t)actor->calls++, node.size, largest));
     else if (before == IN_CALL)
         step_call(rank);
     else if (before == AGREEING)
@@ -126,7 +127,8 @@ static void exhaust_pools(void)
     const struct segment *segment = &node.ranks[0].segment;
     for (int rank = 0; rank < node.size; rank++)
         for (size_t i = 0; i < segment->geometry.buffers; i++)
-            ((struct buffer *)(segment_region(segment, rank) + i * segment->geometry.buffer))->state = 1;
+            ((struct buffer *)(segment_region(segment, rank) + i * segment->geometry.buffer))
+                ->state = 1;
 }
 
 static void start_near_wrap(void)
@@ -142,7 +144,8 @@ static void start_near_wrap(void)
 
 static void build_node(uint64_t *random)
 {
-    const int size = 2 + (int)draw(random, draw(random, 40) ? 4u << draw(random, 4) : MAX_RANKS - 1);
+    const int size =
+        2 + (int)draw(random, draw(random, 40) ? 4u << draw(random, 4) : MAX_RANKS - 1);
     char radix[32];
     snprintf(radix, sizeof radix, "SHMCOLL_RADIX=%d", 2 + (int)draw(random, 15));
     char *variables[] = { radix,

@@ -55,7 +55,8 @@ void observe_read(const struct channel *channel, int peer, const struct slot *sl
     meter->talks_to[peer] = meters[peer].talks_to[channel->rank] = true;
     const size_t lines = (bytes + sizeof *slot + CACHE_LINE - 1) / CACHE_LINE;
     cost.die_lines += far ? lines : 0;
-    cost.package_lines += here->in[SHMCOLL_DOMAIN_PACKAGE] != there->in[SHMCOLL_DOMAIN_PACKAGE] ? lines : 0;
+    cost.package_lines +=
+        here->in[SHMCOLL_DOMAIN_PACKAGE] != there->in[SHMCOLL_DOMAIN_PACKAGE] ? lines : 0;
     meters[here->in[SHMCOLL_DOMAIN_CACHE]].bytes_from_afar += far ? bytes : 0;
 }
 
@@ -83,8 +84,13 @@ static struct cost price(char *const *variables, int size, enum collective kind,
     bool done[MAX_RANKS] = { 0 };
     for (int rank = 0; rank < size; rank++)
         node_begin(&node, rank,
-                   (struct scenario){ .seed = 1, .kind = kind, .size = size, .root = root,
-                                      .type = SHMCOLL_INT64, .op = OP_SUM, .count = bytes / 8 });
+                   (struct scenario){ .blank = true,
+                                      .kind = kind,
+                                      .size = size,
+                                      .root = root,
+                                      .type = SHMCOLL_INT64,
+                                      .op = OP_SUM,
+                                      .count = bytes / 8 });
     for (int left = size; left;)
         for (int rank = 0; rank < size; rank++)
             if (!done[rank] && (done[rank] = op_step(&node.ranks[rank].op)))
@@ -94,7 +100,6 @@ static struct cost price(char *const *variables, int size, enum collective kind,
         int polled = 0;
         for (int peer = 0; peer < size; peer++)
             polled += meter->talks_to[peer];
-        part_check(&node.ranks[rank].part);
         cost.polled = polled > cost.polled ? polled : cost.polled;
         cost.hops = meter->now.hops > cost.hops ? meter->now.hops : cost.hops;
         cost.most_into_a_die = max_size(cost.most_into_a_die, meter->bytes_from_afar);
@@ -127,8 +132,8 @@ static void print_rows(const char *label, int size)
                price(trees[i].variables, size, ALLREDUCE, 32 * KIB, 0).microseconds);
     }
     /* No radix is that wide, so the flat tree is priced by formula: all read all. */
-    printf("| %s | flat | %.2f | 1 | %d | | | | | |\n", label, (FAR_LATENCY + size * OVERHEAD) / 1e3,
-           size - 1);
+    printf("| %s | flat | %.2f | 1 | %d | | | | | |\n", label,
+           (FAR_LATENCY + size * OVERHEAD) / 1e3, size - 1);
 }
 
 static void check_requirements(int size)
@@ -142,7 +147,8 @@ static void check_requirements(int size)
     EXPECT(price(defaults, size, BARRIER, 0, 0).polled <= MOST_POLLED);
     EXPECT(price(defaults, size, ALLREDUCE, 20 * KIB, 0).polled <= MOST_POLLED);
     for (int ranks = 2, doublings = 1; ranks <= size; ranks *= 2, doublings++)
-        EXPECT(price(defaults, ranks, ALLREDUCE, 8, 0).microseconds * 1e3 <= doublings * FAR_LATENCY);
+        EXPECT(price(defaults, ranks, ALLREDUCE, 8, 0).microseconds * 1e3 <=
+               doublings * FAR_LATENCY);
 }
 
 int main(void)

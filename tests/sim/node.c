@@ -49,12 +49,13 @@ static const struct shape *shape_of(uintptr_t type)
     return &basic_shapes[type];
 }
 
-static bool bind_op(struct reducer *reducer, uintptr_t op, uintptr_t type, const struct shape *shape)
+static bool bind_op(struct reducer *reducer, uintptr_t op, uintptr_t type,
+                    const struct shape *shape)
 {
     (void)type;
     if (op == OP_MATRIX)
-        reducer_bind_user(reducer,
-                          (struct user_op){ .function = matrix_multiply, .shape = shape, .width = 4 });
+        reducer_bind_user(
+            reducer, (struct user_op){ .function = matrix_multiply, .shape = shape, .width = 4 });
     return op == OP_MATRIX || reducer_bind(reducer, (enum builtin)op, shape);
 }
 

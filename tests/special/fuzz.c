@@ -33,8 +33,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         return 0;
     const enum setting chosen = data[0] % SETTINGS;
     snprintf(variable, sizeof variable, "SHMCOLL_%s%s%.*s",
-             chosen == SET_TUNING ? "X" : setting_specs[chosen].name, chosen == SET_TUNING ? "" : "=",
-             (int)size - 1, (const char *)data + 1);
+             chosen == SET_TUNING ? "X" : setting_specs[chosen].name,
+             chosen == SET_TUNING ? "" : "=", (int)size - 1, (const char *)data + 1);
     settings_read(&settings, (char *[]){ variable, NULL }, check_message);
     check_values(&settings);
 

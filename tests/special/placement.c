@@ -5,8 +5,8 @@
  *
  * NODES is the bit set that must be used, or "own", or "nearest" if the last node has no memory.
  */
-#include "comm/comm.h"
 #include "shm/placement.h"
+#include "comm/comm.h"
 #include "support/direct.h"
 
 int main(int argc, char **argv)
@@ -23,7 +23,8 @@ int main(int argc, char **argv)
     if (!strcmp(argv[1], "nearest") && world->rank == world->size - 1)
         EXPECT(used && used < 1 << world->rank);
     else
-        EXPECT(used == (argument(argc, argv, 1, 0) ? argument(argc, argv, 1, 0) : 1 << world->rank));
+        EXPECT(used ==
+               (argument(argc, argv, 1, 0) ? argument(argc, argv, 1, 0) : 1 << world->rank));
     OK(shmcoll_comm_split_domain(world, SHMCOLL_DOMAIN_PACKAGE, 0, &alone));
     EXPECT(alone->size == 1);
     OK(shmcoll_finalize(&world));

@@ -14,7 +14,7 @@ static long failing_call;
 static int failing_rank;
 static struct {
     bool reached, joined[2];
-} *outcome;
+} * outcome;
 
 /* NOLINTBEGIN(bugprone-reserved-identifier, bugprone-macro-parentheses): the linker's names */
 #define WRAP(type, name, failure, parameters, arguments) \

@@ -110,5 +110,6 @@ check "no two ranks share a node" prints 0 'no two ranks share a node' \
 test_mpi openmpi mpiexec.openmpi mpicc.openmpi mpifort.openmpi
 check "an exported preload" prints 0 'accelerated 2 of 2' env SHMCOLL_REPORT=1 \
     LD_PRELOAD="$BUILD/lib/libshmcoll-openmpi.so" mpiexec.openmpi -n 2 "$programs/cases" plain
-check "spawn and merge" prints 0 'another MPI_COMM_WORLD' ranks 2 cases spawn
+check "spawn and merge" prints 0 'another MPI_COMM_WORLD' env OMPI_MCA_btl=self,tcp \
+    OMPI_MCA_btl_tcp_if_include=lo SHMCOLL_REPORT=1 mpiexec.openmpi -n 2 "$SHMCOLL" run "$programs/cases" spawn
 check mpi4py accelerates '8 of 8' under 3 "$SHMCOLL" run /usr/bin/python3 tests/mpi/bindings.py

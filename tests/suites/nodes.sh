@@ -13,11 +13,20 @@ crosses_once() {
     ((sent > 16 << 20 && sent < 17 << 20))
 }
 
+# Over TCP, Debian's MPICH often hangs late in MPI_Finalize, with or without us. The report comes first.
+reports() {
+    tests/hosts "$2" "$3" env SHMCOLL_REPORT=1 "${@:4}" >"$WORK/output" 2>&1 &
+    local job=$!
+    until grep -q 'pages of rank 0' "$WORK/output" || ! kill -0 "$job" 2>/dev/null; do sleep 0.2; done
+    kill -KILL "$job" 2>/dev/null || true
+    prints 0 "$1" cat "$WORK/output"
+}
+
 for family in openmpi mpich; do
     programs=$BUILD/tests/$family
-    check "$family, 3+1 ranks" tests/hosts "$family" 3,1 "$programs/beside" 20 20000 2
-    check "$family, interposed on 2+2" prints 0 '^shmcoll: allreduce +[1-9]' \
-        tests/hosts "$family" 2,2 env SHMCOLL_REPORT=1 "$SHMCOLL" run "$programs/random" 30 100000 1 1
+    check "$family, 3+1 ranks" reports 'collective calls' "$family" 3,1 "$programs/beside" 20 20000 2
+    check "$family, interposed on 2+2" reports 'accelerated 150 of 150' "$family" 2,2 \
+        "$SHMCOLL" run "$programs/random" 30 100000 1 1
 done
 programs=$BUILD/tests/openmpi
 check "one rank a node" tests/hosts openmpi 1,1,1 "$programs/beside" 60 50000 3

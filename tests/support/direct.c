@@ -38,15 +38,15 @@ static shmcoll_status play_with(const struct part *part, const shmcoll_op *op, s
                     is_root ? recv->displs : NULL, type, root, comm);
     case SCATTER: return PLAY(scatter, from, to, count, type, root, comm);
     case SCATTERV:
-        return PLAY(scatterv, from, is_root ? send->counts : NULL, is_root ? send->displs : NULL, to,
-                    recv->count, type, root, comm);
+        return PLAY(scatterv, from, is_root ? send->counts : NULL, is_root ? send->displs : NULL,
+                    to, recv->count, type, root, comm);
     case ALLGATHER: return PLAY(allgather, from, to, count, type, comm);
     case ALLGATHERV:
         return PLAY(allgatherv, from, send->count, to, recv->counts, recv->displs, type, comm);
     case ALLTOALL: return PLAY(alltoall, from, to, count, type, comm);
     case ALLTOALLV:
-        return PLAY(alltoallv, from, send->counts, send->displs, to, recv->counts, recv->displs, type,
-                    comm);
+        return PLAY(alltoallv, from, send->counts, send->displs, to, recv->counts, recv->displs,
+                    type, comm);
     case ALLTOALLW: return play_alltoallw(part, from, comm, form, request);
     case REDUCE: return PLAY(reduce, from, to, count, type, op, root, comm);
     case ALLREDUCE: return PLAY(allreduce, from, to, count, type, op, comm);

@@ -18,7 +18,8 @@ struct ranks {
 static inline struct ranks fork_ranks(int size, void (*play)(const char *name, int rank, int size))
 {
     struct ranks ranks = { .size = size };
-    snprintf(ranks.name, sizeof ranks.name, "test %d %llu", getpid(), (unsigned long long)clock_now());
+    snprintf(ranks.name, sizeof ranks.name, "test %d %llu", getpid(),
+             (unsigned long long)clock_now());
     fflush(stdout);
     for (int rank = 0; rank < size; rank++) {
         EXPECT((ranks.pids[rank] = fork()) >= 0);

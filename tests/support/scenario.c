@@ -28,7 +28,8 @@ struct scenario scenario_draw(uint64_t seed, int size, size_t largest)
              (scenario.op == OP_AVG && scenario.kind >= SCAN));
     const size_t bytes = largest >> draw(&state, 64 - (uint64_t)__builtin_clzll(largest));
     const size_t operand = reference_extent(scenario.type) * width_of(&scenario);
-    scenario.count = (draw(&state, bytes / operand + 2) + bytes / operand) / 2 * width_of(&scenario);
+    scenario.count =
+        (draw(&state, bytes / operand + 2) + bytes / operand) / 2 * width_of(&scenario);
     return scenario;
 }
 
@@ -42,8 +43,8 @@ static size_t count_between(const struct scenario *scenario, int from, int to)
         to = from;
     else if (kind == SCATTERV || kind == REDUCE_SCATTER)
         from = to;
-    uint64_t state = scenario->seed * 4099 + (uint64_t)(scenario->in_place ? (from + 1) * (to + 1)
-                                                                           : from * 1031 + to);
+    uint64_t state = scenario->seed * 4099 +
+                     (uint64_t)(scenario->in_place ? (from + 1) * (to + 1) : from * 1031 + to);
     const size_t width = width_of(scenario);
     return draw(&state, 4) == 0 ? 0 : draw(&state, scenario->count / width + 1) * width;
 }
@@ -91,10 +92,10 @@ static char *element_in(const struct area *area, char *memory, int block, size_t
     return memory + (area->base - area->memory) + (area->displs[block] + index) * area->stride;
 }
 
-static void fill(const struct part *part, const struct area *area, char *memory, int block, int from,
-                 int to)
+static void fill(const struct part *part, const struct area *area, char *memory, int block,
+                 int from, int to)
 {
-    for (size_t i = 0; i < area->counts[block]; i++)
+    for (size_t i = 0; i < area->counts[block] && !part->scenario.blank; i++)
         reference_store(part->scenario.type, element(&part->scenario, from, to, i),
                         element_in(area, memory, block, i));
 }
@@ -114,7 +115,7 @@ static void expect_matrix(const struct part *part, int ranks, size_t first)
 static void expect_reduction(const struct part *part, int ranks, size_t count)
 {
     const struct scenario *scenario = &part->scenario;
-    for (size_t i = 0; ranks && i < count; i += width_of(scenario)) {
+    for (size_t i = 0; ranks && i < count && !scenario->blank; i += width_of(scenario)) {
         if (scenario->op == OP_MATRIX) {
             expect_matrix(part, ranks, i);
             continue;
@@ -124,8 +125,8 @@ static void expect_reduction(const struct part *part, int ranks, size_t count)
             total = reference_combine(scenario->type, scenario->op, total,
                                       element(scenario, from, part->rank, i));
         if (scenario->op == OP_AVG)
-            total.real = scenario->type == SHMCOLL_DOUBLE ? (double)total.real / ranks
-                                                          : total.real / ranks;
+            total.real =
+                scenario->type == SHMCOLL_DOUBLE ? (double)total.real / ranks : total.real / ranks;
         reference_store(scenario->type, total, element_in(&part->recv, part->expected, 0, i));
     }
 }
@@ -161,8 +162,8 @@ static void build_transfer(struct part *part, const struct part_options *options
     const bool is_root = rank == root, gathers = kind == GATHER || kind == GATHERV;
     const bool scatters = kind == SCATTER || kind == SCATTERV;
     const int sent = kind <= BCAST ? 0 : scatters ? is_root * size : kind >= ALLTOALL ? size : 1;
-    const int received = kind == BARRIER ? 0
-                         : gathers       ? is_root * size
+    const int received = kind == BARRIER             ? 0
+                         : gathers                   ? is_root * size
                          : kind == BCAST || scatters ? 1
                                                      : size;
     const bool in_place = scenario->in_place && kind > BCAST && (is_root || kind >= ALLGATHER);
@@ -172,7 +173,8 @@ static void build_transfer(struct part *part, const struct part_options *options
     lay_out(&part->recv, part, received, root, false, options);
     const struct area *input = part->send_in_place ? &part->recv : &part->send;
     for (int block = 0; block < sent; block++)
-        fill(part, input, input->memory, part->send_in_place && sent == 1 ? rank : block, rank, block);
+        fill(part, input, input->memory, part->send_in_place && sent == 1 ? rank : block, rank,
+             block);
     if (kind == BCAST && is_root)
         fill(part, &part->recv, part->recv.memory, 0, root, rank);
     snapshot(part);
@@ -201,12 +203,12 @@ void part_check(struct part *part)
                             element_in(recv, part->expected, 0, i));
     for (size_t at = 0; at < recv->bytes; at++)
         if (recv->memory[at] != part->expected[at]) {
-            fprintf(stderr,
-                    "scenario %" PRIu64 ": %s is wrong on rank %d of %d at byte %zu (type %d, op %d, "
-                    "count %zu, root %d, in place %d)\n",
-                    scenario->seed, collective_name(scenario->kind), part->rank, scenario->size, at,
-                    scenario->type, scenario->op, scenario->count, scenario->root,
-                    scenario->in_place);
+            fprintf(
+                stderr,
+                "scenario %" PRIu64 ": %s is wrong on rank %d of %d at byte %zu (type %d, op %d, "
+                "count %zu, root %d, in place %d)\n",
+                scenario->seed, collective_name(scenario->kind), part->rank, scenario->size, at,
+                scenario->type, scenario->op, scenario->count, scenario->root, scenario->in_place);
             if (on_wrong_result)
                 on_wrong_result();
             _exit(1);

@@ -30,8 +30,10 @@ static void append_filtered(struct model *out, const struct model *from, const s
 static struct model select_randomly(const struct model *a, uint64_t *random)
 {
     struct model chosen = { 0 }, out = { 0 };
-    const int first = (int)draw(random, (uint64_t)a->size), last = (int)draw(random, (uint64_t)a->size);
-    const shmcoll_range range = { first, last, (last < first ? -1 : 1) * (1 + (int)draw(random, 3)) };
+    const int first = (int)draw(random, (uint64_t)a->size),
+              last = (int)draw(random, (uint64_t)a->size);
+    const shmcoll_range range = { first, last,
+                                  (last < first ? -1 : 1) * (1 + (int)draw(random, 3)) };
     const bool by_range = draw(random, 2), include = draw(random, 2);
     int ranks[WORLD];
     for (int i = 0; i <= (last - first) / range.stride; i++) {
@@ -42,8 +44,8 @@ static struct model select_randomly(const struct model *a, uint64_t *random)
         }
     }
     append_filtered(&out, include ? &chosen : a, &chosen, include);
-    OK(by_range ? (include ? shmcoll_group_range_include : shmcoll_group_range_exclude)(
-                      a->group, 1, &range, &out.group)
+    OK(by_range ? (include ? shmcoll_group_range_include
+                           : shmcoll_group_range_exclude)(a->group, 1, &range, &out.group)
                 : (include ? shmcoll_group_include : shmcoll_group_exclude)(
                       a->group, (size_t)chosen.size, ranks, &out.group));
     return out;
@@ -80,7 +82,8 @@ static void check_against(const struct model *model, const struct model *other)
     OK(shmcoll_group_to_bitmap(model->group, 2, bitmap));
     for (int member = 0; member < WORLD; member++) {
         OK(shmcoll_group_rank(model->group, member, &got));
-        EXPECT(got == index_in(model, member) && (int)(bitmap[member / 64] >> member % 64 & 1) == (got >= 0));
+        EXPECT(got == index_in(model, member) &&
+               (int)(bitmap[member / 64] >> member % 64 & 1) == (got >= 0));
     }
     for (int rank = 0; rank < size; rank++) {
         OK(shmcoll_group_to_world(model->group, rank, &got));
@@ -128,12 +131,16 @@ START_TEST(errors_name_the_index_and_value)
     shmcoll_group *ten, *result = NULL;
     OK(shmcoll_group_dense(10, &ten));
     ck_assert_refused(shmcoll_group_include(ten, 2, (int[]){ 1, 10 }, &result), "ranks[1] = 10");
-    ck_assert_refused(shmcoll_group_exclude(ten, 3, (int[]){ 4, 5, 4 }, &result), "ranks[2] = 4 repeats");
-    const shmcoll_range ranges[] = { { 0, 8, 2 }, { 9, 0, -3 }, { 3, 1, 1 }, { 0, INT_MAX, INT_MAX } };
+    ck_assert_refused(shmcoll_group_exclude(ten, 3, (int[]){ 4, 5, 4 }, &result),
+                      "ranks[2] = 4 repeats");
+    const shmcoll_range ranges[] = {
+        { 0, 8, 2 }, { 9, 0, -3 }, { 3, 1, 1 }, { 0, INT_MAX, INT_MAX }
+    };
     ck_assert_refused(shmcoll_group_range_include(ten, 2, ranges, &result),
                       "ranges[1] = (9, 0, -3) repeats rank 6");
     ck_assert_refused(shmcoll_group_range_include(ten, 1, ranges + 2, &result), "never reaches 1");
-    ck_assert_refused(shmcoll_group_range_exclude(ten, 1, ranges + 3, &result), "outside a group of 10");
+    ck_assert_refused(shmcoll_group_range_exclude(ten, 1, ranges + 3, &result),
+                      "outside a group of 10");
     ck_assert_ptr_null(result);
     OK(shmcoll_group_free(&ten));
 }

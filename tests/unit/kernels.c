@@ -69,7 +69,8 @@ START_TEST(halves_round_to_nearest_even)
             for (int i = 0; i < 9; i++) {
                 if (!isnan(tie))
                     reference_store(type, (struct number){ .real = floats[i] }, &expected);
-                EXPECT(isnan(tie) ? isnan(reference_load(type, &halves[i]).real) : halves[i] == expected);
+                EXPECT(isnan(tie) ? isnan(reference_load(type, &halves[i]).real)
+                                  : halves[i] == expected);
             }
         }
 }
@@ -94,7 +95,8 @@ END_TEST
 void add_kernel_tests(TCase *tests)
 {
     const int end = KERNELS_AVX512 + 1;
-    tcase_add_loop_test(tests, kernels_match_scalar_code_at_any_count_and_alignment, KERNELS_BASELINE, end);
+    tcase_add_loop_test(tests, kernels_match_scalar_code_at_any_count_and_alignment,
+                        KERNELS_BASELINE, end);
     tcase_add_loop_test(tests, halves_round_to_nearest_even, KERNELS_BASELINE, end);
     tcase_add_loop_test(tests, copies_move_exactly_their_bytes, KERNELS_BASELINE, end);
 }

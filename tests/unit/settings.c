@@ -39,7 +39,8 @@ static const struct {
 
 START_TEST(values_as_people_type_them)
 {
-    ck_assert_uint_eq(read_one(accepted[_i].variable).value[accepted[_i].setting], accepted[_i].value);
+    ck_assert_uint_eq(read_one(accepted[_i].variable).value[accepted[_i].setting],
+                      accepted[_i].value);
     ck_assert_str_eq(complaint, "");
 }
 END_TEST
@@ -66,8 +67,9 @@ END_TEST
 START_TEST(tuning_file_as_windows_saves_it)
 {
     struct settings settings = read_one("SHMCOLL_SLICE_FROM=1k");
-    OK(tuning_parse(&settings, text_of("\xef\xbb\xbf# mine\r\nShmcoll-Tuning  1\r\n\r\n RADIX=4 # x\r\n"
-                                       "slice_from = 2k\r\nhost Bcast = 4 KiB - 16k")));
+    OK(tuning_parse(&settings,
+                    text_of("\xef\xbb\xbf# mine\r\nShmcoll-Tuning  1\r\n\r\n RADIX=4 # x\r\n"
+                            "slice_from = 2k\r\nhost Bcast = 4 KiB - 16k")));
     ck_assert_uint_eq(settings.value[SET_RADIX], 4);
     ck_assert_uint_eq(settings.value[SET_SLICE_FROM], 1024);
     ck_assert_uint_eq(settings.host_sizes[BCAST], 7u << size_class(4096));
