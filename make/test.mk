@@ -4,8 +4,9 @@ DIRECT_SUPPORT := $(SUPPORT) $(call objects,tests/support/direct.c)
 IN_PLACE = -L$(BUILD)/lib -Wl,-rpath,$(abspath $(BUILD)/lib)
 programs = $(patsubst %.c,$(BUILD)/%,$(wildcard $(1)/*.c))
 
-.PHONY: tests core-tests
-tests: all core-tests
+.PHONY: tests core-tests mpi-tests benchmarks
+tests: all core-tests mpi-tests benchmarks
+benchmarks: all $(call programs,bench)
 core-tests: core $(call programs,tests/api) $(call programs,examples) $(BUILD)/tests/unit \
     $(addprefix $(BUILD)/tests/sim/,faults model) \
     $(addprefix $(BUILD)/tests/special/,placement setup_faults strangers without_mbind)
@@ -50,7 +51,12 @@ $(call programs,examples) $(call programs,bench): $(BUILD)/%: $(BUILD)/obj/%.o $
 	$(LINK) $< $(IN_PLACE) -lshmcoll -lm -o $@
 
 define mpi_test_rules
-tests: $(patsubst tests/mpi/%.c,$(BUILD)/tests/$(1)/%,$(wildcard tests/mpi/*.c)) $(BUILD)/tests/$(1)/beside_mpi
+benchmarks: $(patsubst bench/mpi/%.c,$(BUILD)/bench/$(1)/%,$(wildcard bench/mpi/*.c))
+$(BUILD)/bench/$(1)/%: $(BUILD)/obj/$(1)/bench/mpi/%.o
+	@mkdir -p $$(@D)
+	$$(LINK) $$^ $$(MPI_LIBS_$(1)) -lm -o $$@
+
+mpi-tests: $(patsubst tests/mpi/%.c,$(BUILD)/tests/$(1)/%,$(wildcard tests/mpi/*.c)) $(BUILD)/tests/$(1)/beside_mpi
 $(BUILD)/obj/$(1)/tests/%.o: LANGUAGE += -Itests
 
 $(BUILD)/tests/$(1)/%: $(BUILD)/obj/$(1)/tests/mpi/%.o $(SUPPORT)

@@ -106,7 +106,11 @@ static bool save(const char *path, const char *text)
 int tune(const char *path, const struct options *options)
 {
     *(void **)&retune_world = dlsym(RTLD_DEFAULT, "shmcoll_private_retune_world");
-    int ready = retune_world && retune_world(knobs[0].name, knobs[0].candidates[0]);
+    if (!retune_world) {
+        say("the interposer is not loaded; start this with `shmcoll tune`");
+        return 1;
+    }
+    int ready = retune_world(knobs[0].name, knobs[0].candidates[0]);
     if (!ready && rank == 0)
         say("tuning needs shmcoll active on all ranks, without SHMCOLL_TUNING or SHMCOLL_DISABLE");
     ready = ready && (rank > 0 || save(path, NULL)); /* before minutes are spent */

@@ -124,7 +124,8 @@ bool preload_family(int family)
         entry = slash + 1;
     }
     /* Last, since a sanitizer's runtime must stay first. */
-    const char *before = getenv(variable) ? getenv(variable) : "";
+    const char *before = getenv(variable);
+    before = before ? before : "";
     if (strstr(before, entry))
         return true;
     if (asprintf(&joined, "%s%s%s", before, *before ? ":" : "", entry) < 0)

@@ -123,8 +123,8 @@ static bool share_slices(struct op *op, uint64_t first_round, int collector)
         if (!moved)
             return false;
         moved = out->done < to_send && (in->done >= to_read || out->round <= in->round + 1) &&
-                send_bytes(op, first_round + out->round, readers, own->base + out->done,
-                           piece_at(own, out->done, chunk));
+                send_piece(op, first_round + out->round, readers, own, out->done,
+                           piece_at(own, out->done, chunk), channel->signature, true);
         if (moved)
             *out = (struct position){ out->done + chunk, out->round + 1, 0 };
         for (; in->done < to_read && in->turn < peers->count; in->turn++) {

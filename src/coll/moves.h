@@ -20,10 +20,10 @@ INLINE uint64_t block_signature(const struct op *op, const struct view *block)
     return signature_resized(op_channel(op)->signature, block->bytes);
 }
 
-/* Whether readers should fetch a view, which stays unchanged during the call, from where it is. */
+/* Whether readers should fetch a view, which stays unchanged until they have, from where it is. */
 INLINE bool is_lendable(const struct op *op, const struct view *view)
 {
-    return unlikely(view->bytes >= op->team->lend_from) && !view->shape &&
+    return unlikely(max_size(view->bytes, op->bytes) >= op->team->lend_from) && !view->shape &&
            heap_holds(op_channel(op)->segment, view->base);
 }
 

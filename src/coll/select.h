@@ -54,7 +54,8 @@ INLINE void op_begin(struct op *op, enum collective kind)
 {
     struct team *team = op->team;
     op->cursor = (struct cursor){ 0 };
-    op->tree = &team->tree;
+    op->tree =
+        &team->tree; /* NOLINT(clang-analyzer-core.uninitialized.Assign): op_prepare set it */
     if (unlikely(team->channel.size == 1)) {
         op->step = alone_step;
     } else if (kind == BARRIER) {

@@ -71,6 +71,9 @@ static shmcoll_status pause_for(const shmcoll_comm *comm, const struct party *pa
     for (const int *peer = party->peers; peer < party->peers + party->size; peer++)
         if (state_is_failed(member_state(channel->segment, peer_member(channel, *peer))))
             return peer_failure(channel, *peer);
+    for (int peer = 0; peer < channel->size; peer++)
+        if (load_acquire(&channel->peers[peer].board->revoked))
+            return fail(SHMCOLL_ERR_REVOKED, "rank %d revoked the communicator", peer);
     return SHMCOLL_SUCCESS;
 }
 
@@ -128,7 +131,7 @@ shmcoll_status shmcoll_comm_create(shmcoll_comm *comm, const shmcoll_group *grou
     REQUIRE(comm);
     REQUIRE(group);
     REQUIRE(result);
-    struct party party;
+    struct party party = { 0 };
     TRY(find_party(comm, group, &party));
     TRY(number_invitation(comm, &party));
     shmcoll_comm *fresh = *result = NULL;

@@ -21,10 +21,11 @@ static int by_key(const void *a, const void *b, void *context)
 shmcoll_status comm_complete(shmcoll_comm *fresh, const board_offer *offers, int rank, int size,
                              shmcoll_comm **result)
 {
+    if (!fresh)
+        return SHMCOLL_ERR_MEMORY; /* the cause is our own last error */
     for (int peer = 0; peer < size; peer++)
         if (!offers[peer]) {
-            if (fresh) /* otherwise the cause is our own last error */
-                set_error("rank %d of the new communicator has no memory for it", peer);
+            set_error("rank %d of the new communicator has no memory for it", peer);
             comm_abandon(fresh, true);
             return SHMCOLL_ERR_MEMORY;
         }
@@ -42,6 +43,8 @@ shmcoll_status shmcoll_comm_split(shmcoll_comm *comm, int colour, int key, shmco
     TRY(comm_require_one_node(comm, "making a communicator or a persistent request"));
     if (colour < 0 && colour != SHMCOLL_UNDEFINED)
         return refuse("colour %d is negative", colour);
+    comm_drain(comm);
+    TRY(comm_status(comm)); /* a board offered in vain can never be reused */
     shmcoll_comm *fresh = *result = NULL;
     if (colour != SHMCOLL_UNDEFINED)
         comm_new(comm->job, comm->size, &fresh);

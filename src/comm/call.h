@@ -7,6 +7,8 @@
 
 #include "comm/request.h"
 
+#include <stdlib.h>
+
 /* An array of int, or of 64-bit integers. */
 struct numbers {
     const void *values;
@@ -100,10 +102,11 @@ INLINE shmcoll_status listed_blocks(const struct draft *draft, struct blocks *bl
         const struct shape *shape = count == 0 ? &basic_shapes[SHMCOLL_BYTE]
                                     : typed ? binding->shape_of(binding->type_at(side->types, rank))
                                             : common;
-        TRY(make_view(draft, &views[rank], side->base, count, shape, 1));
+        if (unlikely(!shape))
+            return SHMCOLL_ERR_ARGUMENT;
         const uint64_t displ = (uint64_t)number_at(side->displs, rank);
-        views[rank].base = displace(views[rank].base,
-                                    (ptrdiff_t)(typed ? displ : displ * (uint64_t)shape->extent));
+        const ptrdiff_t offset = (ptrdiff_t)(typed ? displ : displ * (uint64_t)shape->extent);
+        TRY(make_view(draft, &views[rank], displace(side->base, offset), count, shape, 1));
     }
     blocks->each = views;
     return SHMCOLL_SUCCESS;
@@ -234,8 +237,9 @@ INLINE shmcoll_status op_prepare(struct op *op, enum collective kind, const stru
 {
     if (!network_handles(kind) && unlikely(comm->network))
         return comm_require_one_node(comm, "this collective");
-    if (is_irregular(kind) && unlikely(!*views))
-        TRY(reserve_views(comm, views));
+    if (is_irregular(kind) && unlikely(!*views) &&
+        !(*views = malloc(2 * (size_t)comm->size * sizeof **views)))
+        return out_of_memory();
     const struct draft draft = { binding, call, comm, *views, op };
     op->team = comm->team;
     op->kind = kind;

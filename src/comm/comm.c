@@ -44,7 +44,7 @@ static bool has_readers(const struct channel *channel)
     return false;
 }
 
-static bool close_if_idle(shmcoll_comm *comm)
+bool comm_close_if_idle(shmcoll_comm *comm)
 {
     if (request_any_in_use(comm))
         return false;
@@ -56,7 +56,7 @@ static void reap(struct job *job)
 {
     for (shmcoll_comm *comm = job->retired, *next; comm; comm = next) {
         next = comm->next;
-        if (!close_if_idle(comm) || has_readers(comm_channel(comm)))
+        if (!comm_close_if_idle(comm) || has_readers(comm_channel(comm)))
             continue;
         channel_clear(comm_channel(comm));
         board_restock(&job->stock, comm->offer);
@@ -116,8 +116,9 @@ void comm_release(shmcoll_comm *comm)
         if (other->origin == comm)
             other->origin = NULL;
     comm->host = 0;
+    store_relaxed(&comm->released, true);
     struct network *network = NULL;
-    if (close_if_idle(comm)) {
+    if (comm_close_if_idle(comm)) {
         team_drop_scratch(comm->team);
         network = comm->network;
         comm->network = NULL;
@@ -141,10 +142,12 @@ shmcoll_status comm_require_one_node(const shmcoll_comm *comm, const char *what)
 void comm_destroy_all(struct job *job)
 {
     job->queuing = NULL;
-    while (job->open)
-        destroy(job->open);
-    while (job->retired)
-        destroy(job->retired);
+    shmcoll_comm *lists[] = { job->open, job->retired };
+    for (size_t i = 0; i < LENGTH(lists); i++)
+        for (shmcoll_comm *comm = lists[i], *next; comm; comm = next) {
+            next = comm->next;
+            destroy(comm);
+        }
 }
 
 /* Any thread may call this, so it leaves the channel to find out through the alarm. */
@@ -157,13 +160,6 @@ void comm_revoke(shmcoll_comm *comm)
             store_release(&offer_board(&job->segment, other->offer)->revoked, true);
     pthread_mutex_unlock(&job->lock);
     atomic_fetch_add(&job->segment.header->alarm, 1);
-}
-
-shmcoll_status reserve_views(const shmcoll_comm *comm, struct view **views)
-{
-    if (!*views && !(*views = malloc(2 * (size_t)comm->size * sizeof **views)))
-        return out_of_memory();
-    return SHMCOLL_SUCCESS;
 }
 
 shmcoll_status shmcoll_comm_rank(const shmcoll_comm *comm, int *rank)

@@ -31,6 +31,8 @@ struct shmcoll_comm {
     _Atomic bool locked;
     _Atomic uint64_t progress; /* changes as the queue moves */
     shmcoll_request *requests; /* a ring of all that it has allocated */
+    size_t request_count;
+    _Atomic bool released;
 
     board_offer offer;
     bool has_duplicates;
@@ -54,11 +56,10 @@ shmcoll_status comm_group_of(const shmcoll_comm *comm, const uint64_t *chosen,
 void comm_abandon(shmcoll_comm *comm, bool known_unused);
 /* Its memory is reused once its requests are freed and all other ranks have released theirs. */
 void comm_release(shmcoll_comm *comm);
+/* For a released one, with the job's lock held. False while it has requests. */
+bool comm_close_if_idle(shmcoll_comm *comm);
 void comm_destroy_all(struct job *job);
 void comm_revoke(shmcoll_comm *comm);
-
-/* Room for a v form's blocks, allocated at first use. */
-shmcoll_status reserve_views(const shmcoll_comm *comm, struct view **views);
 
 INLINE struct channel *comm_channel(const shmcoll_comm *comm)
 {

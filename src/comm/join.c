@@ -36,7 +36,7 @@ static void fail_all(const struct joining *joining, shmcoll_status status)
 
 static void idle(const struct joining *joining)
 {
-    if (joining->rank == 0)
+    if (joining->job && joining->rank == 0)
         door_serve(&joining->door, joining->job->segment.fd, 1);
     else
         clock_sleep(

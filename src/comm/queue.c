@@ -3,6 +3,8 @@
 
 #include <sched.h>
 
+enum { BACKGROUND_MOVES = 8 }; /* then it lets go of its locks, and beats */
+
 static bool try_lock(shmcoll_comm *comm)
 {
     return !atomic_exchange_explicit(&comm->locked, true, memory_order_acquire);
@@ -59,8 +61,11 @@ bool queue_advance(shmcoll_comm *comm, enum poll poll)
         if (poll == POLL_BACKGROUND && (comm->network || needs_users_thread(&request->op)))
             break;
         const uint64_t moves = channel->moves;
+        if (poll == POLL_BACKGROUND)
+            channel->last_move = moves + BACKGROUND_MOVES;
         const bool ended =
             !(request->begun || begin(comm, request)) || comm_poll(comm, &request->op, poll);
+        channel->last_move = UINT64_MAX;
         moved |= ended || channel->moves != moves;
         if (!ended)
             break;

@@ -3,8 +3,6 @@
 
 #include <stdlib.h>
 
-enum { SEARCH = 4 }; /* busy requests to step over before adding one to the ring */
-
 static shmcoll_request *add_to_ring(shmcoll_comm *comm)
 {
     struct job *job = comm->job;
@@ -13,6 +11,8 @@ static shmcoll_request *add_to_ring(shmcoll_comm *comm)
         job->spare_requests = request->neighbour;
     else if (!(request = calloc(1, sizeof *request)))
         return NULL;
+    comm->request_count++;
+    store_relaxed(&request->state, REQUEST_FREE);
     request->comm = comm;
     request->persistent = false;
     if (comm->requests) {
@@ -23,18 +23,25 @@ static shmcoll_request *add_to_ring(shmcoll_comm *comm)
         comm->next_queuing = job->queuing;
         job->queuing = comm;
     }
-    return comm->requests = request;
+    return comm->requests ? request : (comm->requests = request);
 }
 
+/* Doubling a full ring keeps the search short. */
 shmcoll_status request_allocate(shmcoll_comm *comm, shmcoll_request **request)
 {
-    for (int tried = 0; comm->requests && tried < SEARCH; tried++) {
+    for (size_t unseen = comm->request_count; unseen--;) {
         *request = comm->requests = comm->requests->neighbour;
         if (request_state(*request) == REQUEST_FREE)
             return SHMCOLL_SUCCESS;
     }
     pthread_mutex_lock(&comm->job->lock);
-    *request = add_to_ring(comm);
+    *request = NULL;
+    for (size_t more = max_size(1, comm->request_count); more--;) {
+        shmcoll_request *added = add_to_ring(comm);
+        *request = added ? added : *request;
+    }
+    if (*request)
+        comm->requests = *request;
     pthread_mutex_unlock(&comm->job->lock);
     return *request ? SHMCOLL_SUCCESS : out_of_memory();
 }
@@ -68,11 +75,20 @@ static void drop_shapes(shmcoll_request *request)
 
 void request_release(shmcoll_request *request)
 {
-    shmcoll_comm *own_comm = request->persistent ? request->comm : NULL;
+    shmcoll_comm *comm = request->comm;
+    struct job *job = comm->job;
+    const bool owns_comm = request->persistent;
     drop_shapes(request);
-    store_release(&request->state, REQUEST_FREE);
-    if (own_comm)
-        comm_release(own_comm);
+    if (likely(!load_relaxed(&comm->released))) {
+        store_release(&request->state, REQUEST_FREE);
+    } else {
+        pthread_mutex_lock(&job->lock);
+        store_release(&request->state, REQUEST_FREE);
+        comm_close_if_idle(comm);
+        pthread_mutex_unlock(&job->lock);
+    }
+    if (owns_comm)
+        comm_release(comm);
 }
 
 bool request_any_in_use(const shmcoll_comm *comm)

@@ -34,8 +34,6 @@ static shmcoll_status refuse_entry(struct selection selection, size_t i, const c
 
 static shmcoll_status check_bounds(const shmcoll_group *group, struct selection selection)
 {
-    if (selection.count && !selection.ranks && !selection.ranges)
-        return refuse("the list of %zu ranks or ranges is null", selection.count);
     for (size_t i = 0; i < selection.count; i++) {
         const shmcoll_range range = range_at(selection, i);
         if (range.stride == 0 ||
@@ -70,6 +68,8 @@ static shmcoll_status select_ranks(const shmcoll_group *group, struct selection 
 {
     REQUIRE(group);
     REQUIRE(result);
+    if (selection.count && !selection.ranks && !selection.ranges)
+        return refuse("the list of %zu ranks or ranges is null", selection.count);
     TRY(check_bounds(group, selection));
     if (include && selection.count == 1 && !group->members) {
         const shmcoll_range range = range_at(selection, 0);

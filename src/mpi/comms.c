@@ -6,11 +6,18 @@
 
 struct handle_map comm_map;
 
-/* A delete callback may run collectives on the communicator that is being freed. */
-static _Thread_local const struct dying {
-    MPI_Comm handle;
-    const struct dying *outer;
-} * dying;
+/*
+ * A delete callback may run collectives on a communicator that is being freed, and MPICH may run it
+ * long after MPI_Comm_free. Only the name stays with the object until its handle is reused.
+ */
+static const char freed_name[] = "(freed)";
+
+static bool is_being_freed(MPI_Comm handle)
+{
+    char name[MPI_MAX_OBJECT_NAME];
+    int length;
+    return host.Comm_get_name(handle, name, &length) || !strcmp(name, freed_name);
+}
 
 /* Leaders cost a split, so a communicator across nodes must first carry this many calls. */
 enum { CALLS_BEFORE_LEADERS = 8 };
@@ -76,9 +83,8 @@ void *comm_resolve(MPI_Comm handle, enum form form)
         return as_state(interposer.inactive);
     if (!handle || handle == host.null_comm)
         return as_state(UNSUPPORTED_ARGUMENT);
-    for (const struct dying *entry = dying; entry; entry = entry->outer)
-        if (entry->handle == handle)
-            return as_state(NOT_YET_SET_UP);
+    if (is_being_freed(handle))
+        return as_state(NOT_YET_SET_UP);
     return adopt(handle, handle == host.world, form);
 }
 
@@ -102,17 +108,17 @@ static void adopt_child(MPI_Comm parent_handle, MPI_Comm child, bool duplicate)
 /* The handle is forgotten first, since another thread may be given it at once. */
 static int release(int (*host_release)(MPI_Comm *), MPI_Comm *handle)
 {
-    if (!handle || !interposer.job)
+    if (!interposer.job || !handle || !*handle || *handle == host.null_comm ||
+        *handle == host.world)
         return host_release(handle);
-    const struct dying entry = { *handle, dying };
-    shmcoll_comm *state = map_get(&comm_map, (uintptr_t)entry.handle);
+    MPI_Comm freed = *handle;
+    shmcoll_comm *state = map_get(&comm_map, (uintptr_t)freed);
     if (state)
-        map_set(&comm_map, (uintptr_t)entry.handle, NULL);
-    dying = &entry;
+        map_set(&comm_map, (uintptr_t)freed, NULL);
+    host.Comm_set_name(freed, freed_name);
     const int code = host_release(handle);
-    dying = entry.outer;
     if (code != MPI_SUCCESS && state)
-        remember(entry.handle, state);
+        remember(freed, state);
     else if (!is_outcome(state) && state != interposer.alone)
         comm_release(state);
     return code;
@@ -130,7 +136,8 @@ INTERPOSE(Comm_disconnect, (MPI_Comm * comm), (comm))
 
 INTERPOSE_AS(MPIX_, Comm_revoke, true, (MPI_Comm comm), (comm))
 {
-    const int code = HOST(Comm_revoke)(comm);
+    const int code =
+        host_has("PMPIX_Comm_revoke") ? HOST(Comm_revoke)(comm) : MPI_ERR_UNSUPPORTED_OPERATION;
     shmcoll_comm *state = map_get(&comm_map, (uintptr_t)comm);
     if (code == MPI_SUCCESS && state == interposer.alone && state)
         remember(comm, as_state(SETUP_FAILED));

@@ -6,7 +6,7 @@
 
 struct application {
     board_offer offer;
-    int64_t node;
+    int node, can_lead;
 };
 
 void *need(void *memory)
@@ -37,7 +37,7 @@ static struct network *map_nodes(const struct application *all, int rank, int si
 {
     int *names = need(malloc((size_t)size * sizeof *names));
     for (int peer = 0; peer < size; peer++)
-        names[peer] = (int)all[peer].node;
+        names[peer] = all[peer].node;
     struct network *network = need(network_new(names, rank, size, interposer.job->settings));
     free(names);
     return network;
@@ -48,16 +48,17 @@ static enum outcome connect_ranks(shmcoll_comm *fresh, MPI_Comm handle,
 {
     board_offer offers[SHMCOLL_MAX_RANKS];
     int rank, node_rank = 0, node_size = 0;
-    bool all_have_room = true;
+    bool all_have_room = true, all_can_lead = true;
     host.Comm_rank(handle, &rank);
     for (int peer = 0; peer < size; peer++) {
         all_have_room &= all[peer].offer != 0;
+        all_can_lead &= all[peer].can_lead;
         node_rank = peer == rank ? node_size : node_rank;
         if (all[peer].node == interposer.node)
             offers[node_size++] = all[peer].offer;
     }
     const bool spans = node_size < size;
-    if (!all_have_room || (spans && reach == ONE_NODE))
+    if (!all_have_room || (spans && (reach == ONE_NODE || !all_can_lead)))
         return all_have_room ? SEVERAL_NODES : MEMORY_CAP;
     struct network *network = spans ? map_nodes(all, rank, size) : NULL;
     const enum outcome outcome = !spans                                         ? ACCELERATED
@@ -79,7 +80,8 @@ void *comm_connect_mpi(MPI_Comm handle, int size, enum reach reach)
 {
     shmcoll_comm *fresh;
     comm_new(interposer.job, (int)min_size((size_t)size, SHMCOLL_MAX_RANKS), &fresh);
-    const struct application own = { fresh ? fresh->offer : 0, interposer.node };
+    const struct application own = { fresh ? fresh->offer : 0, interposer.node,
+                                     leaders_have_room() };
     struct application *all = need(malloc((size_t)size * sizeof *all));
     const enum outcome outcome =
         host.Allgather(&own, sizeof own, host.byte, all, sizeof own, host.byte, handle)

@@ -87,9 +87,8 @@ int dispatch_persistent(enum collective kind, const struct call *call, MPI_Comm 
                         MPI_Request *request)
 {
     shmcoll_comm *comm = comm_of(handle, PERSISTENT);
-#ifdef OPEN_MPI /* its Fortran binding writes into the request that this call returns */
-    request = kind == ALLTOALLW ? NULL : request;
-#endif
+    if (interposer.binding_writes_requests && is_irregular(kind))
+        request = NULL;
     if (is_outcome(comm) || !request)
         return decline(kind, PERSISTENT,
                        request ? (enum outcome)(uintptr_t)comm : UNSUPPORTED_ARGUMENT);

@@ -35,6 +35,13 @@ INLINE bool is_rejected_alias(enum collective kind, const struct call *call, con
            op->in_place && call->recv.base && call->recv.count > 1 && interposer.rejects_aliasing;
 }
 
+/* Programs reduce a struct as so many bytes, and expect their function to get it in one piece. */
+INLINE bool needs_whole_buffer(enum collective kind, const struct op *op)
+{
+    return kind >= REDUCE && unlikely(!op->reducer.kernel) && op->reducer.unit == 1 &&
+           op->bytes >= min_size(2 * KIB, op->team->slice_from);
+}
+
 INLINE int run_prepared(shmcoll_comm *comm, struct op *op, enum collective kind)
 {
     if (unlikely(comm == interposer.alone)) /* threads share it, so it keeps no state */
@@ -56,7 +63,7 @@ INLINE int dispatch_blocking(enum collective kind, const struct call *call, MPI_
     struct view own[2], *views = own;
     const shmcoll_status status =
         op_prepare(&op, kind, call, comm, &mpi_binding, comm->size == 1 ? &views : &comm->views);
-    if (unlikely(status || is_rejected_alias(kind, call, &op)))
+    if (unlikely(status || is_rejected_alias(kind, call, &op) || needs_whole_buffer(kind, &op)))
         return reject(comm, kind, BLOCKING, status);
     return unlikely(interposer.attentive) ? run_attentively(comm, &op)
                                           : run_prepared(comm, &op, kind);

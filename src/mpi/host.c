@@ -59,6 +59,22 @@ static void *in_library(const char *name)
     return library ? dlsym(library, name) : NULL;
 }
 
+bool host_has(const char *name)
+{
+    return in_library(name);
+}
+
+static int has_name(struct dl_phdr_info *object, size_t size, void *name)
+{
+    (void)size;
+    return strstr(object->dlpi_name, name) != NULL;
+}
+
+bool library_is_loaded(const char *name)
+{
+    return dl_iterate_phdr(has_name, (void *)name);
+}
+
 void *host_global(const char *name)
 {
     void *copy = dlsym(RTLD_DEFAULT, name); /* an executable may hold the live copy */
@@ -113,8 +129,8 @@ bool entry_classify_caller(struct entry *entry, const void *caller)
 {
     const char *ours = file_holding(&library);
     const char *first = file_holding(dlsym(RTLD_DEFAULT, entry->name_text));
-    const char *file = file_holding(caller);
-    const bool serves = is_fortran_binding(file) || (file && file == first && file != ours);
+    /* Behind a profiler the caller says nothing, since it may have made a tail call. */
+    const bool serves = (first && first != ours) || is_fortran_binding(file_holding(caller));
     store_relaxed(serves ? &entry->last_fortran_caller : &entry->last_other_caller, caller);
     return serves;
 }

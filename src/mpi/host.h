@@ -40,7 +40,8 @@ enum { HOST_PROC_FAILED = MPIX_ERR_PROC_FAILED, HOST_REVOKED = MPIX_ERR_REVOKED 
     X(Comm_set_errhandler) X(Comm_size) X(Comm_split) X(Comm_split_type) X(Comm_test_inter) \
     X(Errhandler_free) X(Error_class) X(Group_free) X(Group_translate_ranks) X(Iallgather) \
     X(Iallgatherv) X(Ibarrier) X(Ibcast) X(Irecv) X(Isend) X(Op_commutative) X(Pack) \
-    X(Recv_init) X(Reduce_local) X(Request_free) X(Test) X(Type_create_keyval) X(Type_free) \
+    X(Recv_init) X(Reduce_local) X(Request_free) X(Request_get_status) X(Comm_get_name) X(Comm_set_name) \
+    X(Test) X(Type_create_keyval) X(Type_free) \
     X(Type_get_extent) X(Type_get_true_extent) X(Type_set_attr) X(Type_size) X(Wait) \
     DECODING_FUNCTIONS(X)
 /* clang-format on */
@@ -59,6 +60,8 @@ extern struct host host;
 /* Fills in `host`. False if the loaded library is not a whole MPI. */
 bool host_open(void);
 void *host_global(const char *name);
+bool host_has(const char *name);
+bool library_is_loaded(const char *name);
 
 INLINE bool host_survives_failures(void)
 {
@@ -100,6 +103,7 @@ INLINE bool entry_serves_caller(struct entry *entry, const void *caller)
  * Defines prefix##name and its PMPI_ twin, and opens the body that serves both. There,
  * HOST(label) is the function to pass the call to. With `always`, it serves every PMPI_ caller.
  */
+/* NOLINTBEGIN(bugprone-macro-parentheses): some arguments are lists of parameters */
 #define INTERPOSE_LABELLED(prefix, label, name, always, parameters, arguments) \
     typedef int label##_function parameters; \
     static struct entry label##_entry = { .name_text = #prefix #name }; \
@@ -121,6 +125,7 @@ INLINE bool entry_serves_caller(struct entry *entry, const void *caller)
     } \
     INLINE int label##_body(UNWRAP parameters, bool profiled)
 
+/* NOLINTEND(bugprone-macro-parentheses) */
 #define INTERPOSE_AS(prefix, name, ...) INTERPOSE_LABELLED(prefix, name, name, __VA_ARGS__)
 #define INTERPOSE(name, parameters, arguments) INTERPOSE_AS(MPI_, name, true, parameters, arguments)
 #define HOST(name) ((name##_function *)entry_target(&name##_entry, profiled))

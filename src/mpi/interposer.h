@@ -34,10 +34,12 @@ enum outcome {
 enum { SMALL_STATES = 64 };
 
 struct interposer {
-    struct job *job;        /* NULL while every call goes to the host */
-    enum outcome inactive;  /* and why */
-    bool attentive;         /* a setting wants a look at each call */
-    bool rejects_aliasing;  /* the host refuses a reduction into its own input */
+    struct job *job;       /* NULL while every call goes to the host */
+    enum outcome inactive; /* and why */
+    bool attentive;        /* a setting wants a look at each call */
+    bool rejects_aliasing; /* the host refuses a reduction into its own input */
+    /* Open MPI's Fortran layer writes into the request that a persistent v form returns. */
+    bool binding_writes_requests;
     MPI_Comm private_world; /* it returns errors */
     MPI_Group world_group;
     int world_rank, node; /* a node is named by its lowest world rank */
@@ -64,6 +66,7 @@ enum reach { ONE_NODE, SHARED_NODES, ANY_NODES };
 void *comm_connect_mpi(MPI_Comm handle, int size, enum reach reach);
 /* Spawned or connected processes may not have shmcoll at all. */
 bool lies_within_world(MPI_Comm handle, int size);
+bool leaders_have_room(void);
 bool leaders_connect(struct network *network, MPI_Comm handle);
 /* Ends the process if `memory` is NULL: for small allocations that other ranks are waiting on. */
 __attribute__((returns_nonnull)) void *need(void *memory);

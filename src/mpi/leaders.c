@@ -3,6 +3,9 @@
 
 #include <stdlib.h>
 
+enum { MOST_LIVE = 64 }; /* each takes one of MPICH's 2,048 context ids from the program */
+static _Atomic int live;
+
 struct leaders {
     struct transport transport;
     MPI_Comm comm;
@@ -110,6 +113,12 @@ static void destroy(struct transport *transport)
 {
     host.Comm_free(&((struct leaders *)transport)->comm);
     free(transport);
+    live--;
+}
+
+bool leaders_have_room(void)
+{
+    return live < MOST_LIVE;
 }
 
 bool leaders_connect(struct network *network, MPI_Comm handle)
@@ -126,5 +135,6 @@ bool leaders_connect(struct network *network, MPI_Comm handle)
     *leaders =
         (struct leaders){ { start, test, abandon, destroy }, comm, network->nodes, 0, false };
     network->transport = &leaders->transport;
+    live++;
     return true;
 }

@@ -8,22 +8,12 @@ struct batch {
     bool complete;
 };
 
-/* The host's function for a Test call. */
-typedef int test_all_function(int, MPI_Request[], int *, MPI_Status[]);
-typedef int test_any_function(int, MPI_Request[], int *, int *, MPI_Status *);
-typedef int test_some_function(int, MPI_Request[], int *, int[], MPI_Status[]);
-
 INLINE bool has_ours(int count, const MPI_Request *handles)
 {
     for (int i = 0; handles && i < count; i++)
         if (unlikely(started_request_of(&handles[i])))
             return true;
     return false;
-}
-
-static MPI_Status *status_at(MPI_Status *statuses, int index)
-{
-    return statuses == MPI_STATUSES_IGNORE ? MPI_STATUS_IGNORE : &statuses[index];
 }
 
 static int finish(struct batch batch, int index, MPI_Status *status)
@@ -73,6 +63,9 @@ static int test_all(struct batch batch, test_all_function *host_test, int *done,
     const int code = *done ? host_test(batch.count, batch.handles, done, statuses) : MPI_SUCCESS;
     if (*done)
         return finish_all(batch, statuses, code);
+    for (int i = 0, ignored; i < batch.count; i++) /* advances it without completing it */
+        if (is_hosts(&batch.handles[i]))
+            host.Request_get_status(batch.handles[i], &ignored, MPI_STATUS_IGNORE);
     job_serve_others(interposer.job);
     return code;
 }
@@ -109,37 +102,31 @@ static int test_some(struct batch batch, test_some_function *host_test, int *don
     return code;
 }
 
-INTERPOSE(Waitall, (int count, MPI_Request handles[], MPI_Status statuses[]),
-          (count, handles, statuses))
-{
-    if (!has_ours(count, handles))
-        return HOST(Waitall)(count, handles, statuses);
-    for (int i = 0; i < count; i++)
-        if (started_request_of(&handles[i]))
-            request_await(request_of(&handles[i]));
-    return finish_all((struct batch){ count, handles, true }, statuses,
-                      HOST(Waitall)(count, handles, statuses));
-}
-
-/* A Test call, and its twin that only looks. Those are newer than some of our hosts. */
-#define TEST_CALL(name, Handle, completes, tester, outputs, arguments) \
+#define TEST_CALL(name, Handle, completes, tester, host_test, outputs, arguments) \
     INTERPOSE(name, (int count, Handle handles[], UNWRAP outputs), \
               (count, handles, UNWRAP arguments)) \
     { \
+        tester##_function *test = host_test; \
         if (!has_ours(count, handles)) \
-            return HOST(name)(count, handles, UNWRAP arguments); \
-        return tester((struct batch){ count, (MPI_Request *)handles, completes }, \
-                      (tester##_function *)entry_target(&name##_entry, profiled), \
+            return test(count, (MPI_Request *)handles, UNWRAP arguments); \
+        return tester((struct batch){ count, (MPI_Request *)handles, completes }, test, \
                       UNWRAP arguments); \
     }
+#define HOST_TEST(name, kind) (test_##kind##_function *)entry_target(&name##_entry, profiled)
+
+/* The twins that only look are newer than some hosts, but a program that finds ours will call them.
+ */
 #ifdef LARGE_COUNTS
-#define LOOKING_CALL(name, ...) TEST_CALL(name, const MPI_Request, false, __VA_ARGS__)
+#define LOOKING_CALL(name, kind, ...) \
+    TEST_CALL(name, const MPI_Request, false, test_##kind, \
+              host_looks_at_arrays() ? HOST_TEST(name, kind) : look_at_##kind, __VA_ARGS__)
 #else
 #define LOOKING_CALL(...)
 #endif
-#define TEST_CALLS(kind, outputs, arguments) \
-    TEST_CALL(Test##kind, MPI_Request, true, test_##kind, outputs, arguments) \
-    LOOKING_CALL(Request_get_status_##kind, test_##kind, outputs, arguments)
+#define TEST_CALLS(kind, ...) \
+    TEST_CALL(Test##kind, MPI_Request, true, test_##kind, HOST_TEST(Test##kind, kind), \
+              __VA_ARGS__) \
+    LOOKING_CALL(Request_get_status_##kind, kind, __VA_ARGS__)
 
 /* clang-format off */
 TEST_CALLS(all, (int *done, MPI_Status statuses[]), (done, statuses))
@@ -168,4 +155,29 @@ INTERPOSE(Waitsome,
     for (*done = 0; !*done && code == MPI_SUCCESS;)
         code = Testsome_body(count, handles, done, indexes, statuses, true);
     return code;
+}
+
+/* Some of the host's requests, such as those of MPI-IO, advance only while they are tested. */
+INTERPOSE(Waitall, (int count, MPI_Request handles[], MPI_Status statuses[]),
+          (count, handles, statuses))
+{
+    if (!has_ours(count, handles))
+        return HOST(Waitall)(count, handles, statuses);
+    const struct batch batch = { count, handles, true };
+    int hosts_done = 1, code = MPI_SUCCESS;
+    for (int i = 0; i < count; i++)
+        hosts_done &= !is_hosts(&handles[i]);
+    for (int i = 0; hosts_done && i < count; i++)
+        status_set_empty(status_at(statuses, i));
+    for (int i = 0; i < count; i++) {
+        shmcoll_request *request = started_request_of(&handles[i]);
+        while (request && !hosts_done && !code && !request_poll(request, POLL_COLD)) {
+            code = (HOST_TEST(Testall, all))(count, handles, &hosts_done, statuses);
+            job_serve_others(interposer.job);
+        }
+        if (request)
+            request_await(request);
+    }
+    return finish_all(batch, statuses,
+                      hosts_done || code ? code : HOST(Waitall)(count, handles, statuses));
 }

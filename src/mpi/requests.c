@@ -148,8 +148,9 @@ INTERPOSE(Request_free, (MPI_Request * handle), (handle))
     shmcoll_request *request = request_of(handle);
     if (!request)
         return HOST(Request_free)(handle);
-    if (request_state(request) != REQUEST_INACTIVE)
-        return misuse(request, "was freed, but it is not an inactive persistent one");
+    /* MPI_Request_get_status may have told the program that it is done. */
+    if (request_state(request) == REQUEST_ACTIVE || request_state(request) == REQUEST_FREE)
+        return misuse(request, "was freed while active, or twice");
     request_release(request);
     *handle = host.null_request;
     return MPI_SUCCESS;

@@ -8,6 +8,17 @@
 
 extern struct handle_map request_map;
 
+/* The host's function for a Test call. */
+typedef int test_all_function(int, MPI_Request[], int *, MPI_Status[]);
+typedef int test_any_function(int, MPI_Request[], int *, int *, MPI_Status *);
+typedef int test_some_function(int, MPI_Request[], int *, int[], MPI_Status[]);
+
+/* Stand-ins for MPI_Request_get_status_all and its kin, for hosts without them. */
+bool host_looks_at_arrays(void);
+test_all_function look_at_all;
+test_any_function look_at_any;
+test_some_function look_at_some;
+
 /* Completes a request that is DONE, as a Wait or Test does. `status` may be ignored. */
 int request_complete(shmcoll_request *request, MPI_Request *handle, MPI_Status *status);
 void status_set_empty(MPI_Status *status);
@@ -24,4 +35,15 @@ INLINE shmcoll_request *started_request_of(const MPI_Request *handle)
 {
     shmcoll_request *request = request_of(handle);
     return request && request_state(request) >= REQUEST_ACTIVE ? request : NULL;
+}
+
+INLINE MPI_Status *status_at(MPI_Status *statuses, int index)
+{
+    return statuses == MPI_STATUSES_IGNORE ? MPI_STATUS_IGNORE : &statuses[index];
+}
+
+/* One that the host has to complete. */
+INLINE bool is_hosts(const MPI_Request *handle)
+{
+    return *handle != host.null_request && !request_of(handle);
 }

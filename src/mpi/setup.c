@@ -130,9 +130,9 @@ static enum outcome set_up_together(int world_size)
     /* Under MAX, the lowest failing rank wins, and it alone speaks. */
     const int own_failure = status ? world_size - interposer.world_rank : 0;
     struct {
-        int failure, gpu;
-    } worst = { own_failure, gpu_in_use() };
-    if (host.Allreduce(MPI_IN_PLACE, &worst, 2, MPI_INT, MPI_MAX, interposer.private_world))
+        int failure, gpu, binding;
+    } worst = { own_failure, gpu_in_use(), library_is_loaded("libmpi_mpifh") };
+    if (host.Allreduce(MPI_IN_PLACE, &worst, 3, MPI_INT, MPI_MAX, interposer.private_world))
         worst.failure = -1;
     if (status && worst.failure == own_failure)
         say("rank %d: %s; all calls go to the host MPI", interposer.world_rank,
@@ -140,6 +140,7 @@ static enum outcome set_up_together(int world_size)
     const enum outcome outcome = worst.failure ? SETUP_FAILED
                                  : worst.gpu   ? GPU_PRESENT
                                                : ACCELERATED;
+    interposer.binding_writes_requests = worst.binding;
     if (outcome == ACCELERATED)
         interposer.job = job;
     else

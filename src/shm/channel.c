@@ -27,6 +27,7 @@ void channel_init(struct channel *channel, const struct segment *segment, struct
     channel->rank = rank;
     channel->size = size;
     channel->awaited_writer = channel->awaited_reader = NOBODY;
+    channel->last_move = UINT64_MAX;
     channel->alarm = &segment->header->alarm;
     for (int i = 0; i < RING; i++)
         forget(&channel->sent[i]);

@@ -78,7 +78,8 @@ struct channel {
     int rank, size;
 
     uint64_t calls, call_key, signature;
-    uint64_t moves; /* messages posted or read, so that a waiter can tell progress */
+    uint64_t moves;     /* messages posted or read, so that a waiter can tell progress */
+    uint64_t last_move; /* attempts fail beyond it, so that a background step ends soon */
     /* Messages in a row that we posted without reading one, or read without having to wait. */
     unsigned posts_in_a_row, reads_in_a_row;
     const _Atomic uint32_t *alarm;
@@ -210,7 +211,7 @@ INLINE bool channel_open_for(struct channel *channel, uint64_t round, size_t byt
 {
     const uint64_t key = channel_key(channel, round);
     struct sent *sent = &channel->sent[slot_index(key)];
-    if (!channel_was_read(channel, sent))
+    if (!channel_was_read(channel, sent) || unlikely(channel->moves > channel->last_move))
         return false;
     const unsigned others = count_others(channel, readers);
     struct slot *slot = channel_slot(channel, channel->board, key);
@@ -285,6 +286,8 @@ INLINE const struct slot *channel_peek(struct channel *channel, int peer, uint64
         channel->awaited_message = key;
         return NULL;
     }
+    if (unlikely(channel->moves > channel->last_move))
+        return NULL;
     if (unlikely((slot->signature ^ signature) > CARRIAGE_BITS)) {
         channel_mismatch(channel, peer, slot->signature, signature);
         return NULL;

@@ -1,12 +1,14 @@
 #include "shm/heap.h"
 
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 struct heap_block {
     struct heap_block *next;
-    char *start;
+    char *start, *snapshot;
     size_t bytes;
 };
 
@@ -80,4 +82,32 @@ shmcoll_status heap_free(struct heap *heap, const struct segment *segment, void 
         return refuse("%p is not a block of this job's heap", memory);
     free(block);
     return SHMCOLL_SUCCESS;
+}
+
+void heap_snapshot(struct heap *heap)
+{
+    pthread_mutex_lock(&heap->lock);
+    for (struct heap_block *block = heap->blocks; block; block = block->next) {
+        block->snapshot =
+            mmap(NULL, block->bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        if (block->snapshot != MAP_FAILED)
+            memcpy(block->snapshot, block->start, block->bytes);
+    }
+}
+
+void heap_end_snapshot(struct heap *heap, bool in_child)
+{
+    for (const struct heap_block *block = heap->blocks; block; block = block->next) {
+        if (in_child) /* without a copy it must fault, not change the parent's data */
+            mprotect(block->start, block->bytes, PROT_READ);
+        if (block->snapshot == MAP_FAILED)
+            continue;
+        if (in_child)
+            /* not the C library's: UCX hooks that, and loses the last argument */
+            syscall(SYS_mremap, block->snapshot, block->bytes, block->bytes,
+                    MREMAP_MAYMOVE | MREMAP_FIXED, block->start);
+        else
+            munmap(block->snapshot, block->bytes);
+    }
+    pthread_mutex_unlock(&heap->lock);
 }

@@ -13,6 +13,9 @@ void heap_destroy(struct heap *heap);
 shmcoll_status heap_alloc(struct heap *heap, const struct segment *segment, size_t bytes,
                           void **memory);
 shmcoll_status heap_free(struct heap *heap, const struct segment *segment, void *memory);
+/* Around a fork: copies the blocks, and then drops the copies or puts them in the blocks' place. */
+void heap_snapshot(struct heap *heap);
+void heap_end_snapshot(struct heap *heap, bool in_child);
 
 INLINE bool heap_holds(const struct segment *segment, const void *address)
 {

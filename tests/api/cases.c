@@ -2,6 +2,7 @@
 #include "support/direct.h"
 #include "support/footprint.h"
 
+#include <malloc.h>
 #include <sys/wait.h>
 
 static shmcoll_comm *world;
@@ -163,6 +164,14 @@ static void requests(void)
         values[i] = rank == i % size ? i : -1;
         OK(shmcoll_ibcast(&values[i], 1, SHMCOLL_INT32, i % size, world, &pending[i]));
     }
+    const size_t allocated = mallinfo2().uordblks;
+    for (int round = 0; round < 20000; round++) { /* beside many that stay uncollected */
+        OK(shmcoll_ibarrier(world, &request));
+        OK(shmcoll_ibarrier(world, &copy));
+        OK(shmcoll_wait(&request));
+        OK(shmcoll_wait(&copy));
+    }
+    EXPECT(mallinfo2().uordblks == allocated);
     OK(shmcoll_wait_all(MANY, pending));
     for (int i = 0; i < MANY; i++)
         EXPECT(values[i] == i && !pending[i]);

@@ -112,9 +112,32 @@ static void dawdle_and_leave(const char *name, int rank, int size)
     EXPECT(value == 42 && failed_set(shmcoll_comm_failed, world) == 0);
 }
 
+static void multiply_slowly(const void *left, void *right, size_t count, void *context)
+{
+    usleep(5000);
+    matrix_multiply(left, right, count, context);
+}
+
+/* Rank 0's thread folds for three timeouts while rank 0 sleeps. */
+static void work_in_background(const char *name, int rank, int size)
+{
+    static uint32_t in[MIB], out[MIB];
+    shmcoll_comm *world = joined(name, rank, size);
+    shmcoll_op *slow;
+    shmcoll_request *request;
+    OK(shmcoll_op_create(multiply_slowly, NULL, 4, SHMCOLL_OP_ANY_THREAD, &slow));
+    usleep(rank ? 50000 : 0);
+    OK(shmcoll_ireduce(in, out, MIB, SHMCOLL_UINT32, slow, 0, world, &request));
+    usleep(rank ? 0 : 1500000);
+    OK(shmcoll_wait(&request));
+    OK(shmcoll_barrier(world));
+    OK(shmcoll_op_free(&slow));
+}
+
 static void no_false_accusation(void)
 {
     setenv("SHMCOLL_STALL_TIMEOUT", "500ms", 1);
+    run_ranks(2, work_in_background, 0);
     const struct ranks ranks = fork_ranks(3, dawdle_and_leave);
     for (int i = 0; i < 6; i++) { /* the whole job is suspended for twice the timeout */
         usleep(i == 0 ? 200000 : i == 3 ? 1000000 : 0);
@@ -148,9 +171,25 @@ static void revoke_and_shrink(const char *name, int rank, int size)
     OK(play_checked(fresh, 1, 1000));
 }
 
+static void revoke_during_creation(const char *name, int rank, int size)
+{
+    shmcoll_comm *world = joined(name, rank, size), *fresh;
+    shmcoll_group *all;
+    OK(shmcoll_comm_group(world, &all));
+    if (rank == 0)
+        OK(shmcoll_comm_revoke(world));
+    else
+        EXPECT_STATUS(shmcoll_comm_create(world, all, &fresh), SHMCOLL_ERR_REVOKED, "rank 0");
+    for (int i = 0; i < 6000; i++) /* more than there are boards */
+        EXPECT_STATUS(shmcoll_comm_dup(world, &fresh), SHMCOLL_ERR_REVOKED, "rank 0");
+    OK(shmcoll_comm_shrink(world, &fresh));
+    OK(shmcoll_group_free(&all));
+}
+
 static void revocation(void)
 {
     run_ranks(3, revoke_and_shrink, 0);
+    run_ranks(3, revoke_during_creation, 0);
 }
 
 static int absent;

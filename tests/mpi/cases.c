@@ -151,9 +151,13 @@ static void erroneous_calls(void)
     EXPECT(class_of(MPI_Allreduce(x, y, 1, MPI_FLOAT, MPI_BAND, WORLD)) == MPI_ERR_OP);
     EXPECT(class_of(MPI_Allreduce(x, x, 2, MPI_INT, MPI_SUM, WORLD)) == MPI_ERR_BUFFER);
     EXPECT(class_of(MPI_Barrier(MPI_COMM_NULL)) == MPI_ERR_COMM);
+    if (rank > 0) /* so that rank 0's request is still active */
+        MPI_Recv(NULL, 0, MPI_INT, 0, 0, WORLD, MPI_STATUS_IGNORE);
     MPI_Ibarrier(WORLD, &request);
     EXPECT(class_of(MPI_Cancel(&request)) == MPI_ERR_REQUEST);
-    EXPECT(class_of(MPI_Request_free(&request)) == MPI_ERR_REQUEST);
+    EXPECT(rank > 0 || class_of(MPI_Request_free(&request)) == MPI_ERR_REQUEST);
+    if (rank == 0)
+        MPI_Send(NULL, 0, MPI_INT, 1, 0, WORLD);
     EXPECT(class_of(MPI_Start(&request)) == MPI_ERR_REQUEST);
     MPI_Request copy = request;
     EXPECT(MPI_Wait(&request, MPI_STATUS_IGNORE) == MPI_SUCCESS);
@@ -197,13 +201,68 @@ static void callbacks(void)
     MPI_Comm_free(&comm);
 }
 
+/* Rank 0's callback runs only when its request lets go of the communicator. */
+static void late_callback(void)
+{
+    int keyval, copies;
+    MPI_Comm comm;
+    MPI_Request request;
+    MPI_Comm_create_keyval(count_copies, count_in_callback, &keyval, &copies);
+    MPI_Comm_dup(WORLD, &comm);
+    MPI_Comm_set_attr(comm, keyval, NULL);
+    if (rank == 0)
+        MPI_Recv_init(NULL, 0, MPI_INT, 1, 0, comm, &request);
+    MPI_Comm_free(&comm);
+    if (rank == 0)
+        MPI_Request_free(&request);
+    plain();
+}
+
+static void file_request(void)
+{
+    static char data[1000];
+    char path[256];
+    MPI_File file;
+    MPI_Request requests[2];
+    snprintf(path, sizeof path, "%s/mpi-io", getenv("WORK"));
+    MPI_File_open(WORLD, path, MPI_MODE_CREATE | MPI_MODE_WRONLY, MPI_INFO_NULL, &file);
+    MPI_File_iwrite_all(file, data, sizeof data, MPI_BYTE, &requests[0]);
+    if (rank > 0)
+        MPI_Wait(&requests[0], MPI_STATUS_IGNORE);
+    MPI_Ibarrier(WORLD, &requests[1]);
+    EXPECT(MPI_Waitall(2, requests, (MPI_Status[2]){ 0 }) == MPI_SUCCESS);
+    MPI_File_close(&file);
+}
+
+static void expect_whole(void *left, void *right, int *count, MPI_Datatype *type)
+{
+    (void)left, (void)right, (void)type;
+    EXPECT(*count == 1500);
+}
+
+static void struct_as_bytes(void)
+{
+    static char data[1500];
+    MPI_Op op;
+    MPI_Op_create(expect_whole, 1, &op);
+    MPI_Allreduce(MPI_IN_PLACE, data, sizeof data, MPI_BYTE, op, WORLD);
+    MPI_Op_free(&op);
+}
+
 static void forks(void)
 {
+    char *block;
+    MPI_Alloc_mem(MIB, MPI_INFO_NULL, &block);
+    *block = 1;
     const pid_t child = fork();
-    if (child == 0)
+    if (child == 0) {
+        EXPECT((*block)++ == 1);
         exit(0);
+    }
     EXPECT(waitpid(child, NULL, 0) == child &&
            system("ls / >/dev/null") == 0); /* NOLINT(cert-env33-c) */
+    EXPECT(*block == 1);
+    MPI_Free_mem(block);
     plain();
 }
 
@@ -313,6 +372,9 @@ int main(int argc, char **argv)
         { "erroneous-calls", erroneous_calls },
         { "mismatch", mismatch },
         { "callbacks", callbacks },
+        { "late-callback", late_callback },
+        { "file-request", file_request },
+        { "struct-as-bytes", struct_as_bytes },
         { "forks", forks },
         { "beyond-2-gib", beyond_2_gib },
         { "one-bcast", one_bcast },

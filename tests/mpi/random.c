@@ -212,8 +212,6 @@ static void play_batch(MPI_Comm *comms, uint64_t shared, uint64_t *own, size_t l
                (across && !network_handles(scenario.kind)));
         const bool user_op = scenario.kind >= REDUCE && scenario.op == OP_MATRIX;
         enum form form = user_op || across ? BLOCKING : (enum form)(draw(&shared, 5) % 3);
-        if (scenario.kind == ALLTOALLW && form == PERSISTENT) /* the host's, under Open MPI */
-            form = NONBLOCKING;
         options.send_spread = 1 + draw(own, 2);
         options.recv_spread =
             1 + (scenario.kind < REDUCE ? draw(own, 2) : user_op * draw(&shared, 2));

@@ -2,6 +2,7 @@
 #include <mpi.h>
 #include <stdio.h>
 
+/* With optimisation, this is a tail call. */
 int MPI_Barrier(MPI_Comm comm)
 {
     puts("the profiler saw a barrier");

@@ -32,7 +32,7 @@ one_rank_differs() {
 profilers_stack() {
     local includes library=$BUILD/lib/libshmcoll-$family.so
     read -ra includes <<<"$(scripts/mpi-flags includes "$mpicc")"
-    cc -shared -fPIC "${includes[@]}" tests/special/profiler.c -o "$WORK/profiler.so"
+    cc -O2 -shared -fPIC "${includes[@]}" tests/special/profiler.c -o "$WORK/profiler.so"
     accelerates '2 of 2' under 2 LD_PRELOAD="$WORK/profiler.so:$library" "$programs/cases" plain
     prints 0 'profiler saw a barrier' under 2 SHMCOLL_DISABLE=barrier \
         LD_PRELOAD="$library:$WORK/profiler.so" "$programs/cases" plain
@@ -46,6 +46,7 @@ tunes() {
 
 test_mpi() {
     export family=$1 mpiexec=$2 mpicc=$3 mpifort=$4 programs=$BUILD/tests/$1
+    # shellcheck disable=SC2034 # check reads it
     local suite="mpi/$family" n name
     for n in 1 2 3 5; do
         check "random calls on $n ranks" all_accelerated ranks "$n" random $((n > 2 ? 40 : 300)) $((1000000 / n / n))
@@ -54,11 +55,14 @@ test_mpi() {
         "$SHMCOLL" run "$programs/random" 40 60000 2
     check "derived datatypes" all_accelerated ranks 2 datatypes 1000
     check "a healthy run is silent" silent "$mpiexec" -n 2 "$SHMCOLL" run "$programs/cases" plain
-    for name in host-traffic:2 background:2 threads:800 many-communicators:1900 churn:100000 forks:2 beyond-2-gib:1; do
+    for name in host-traffic:2 background:2 threads:800 many-communicators:1900 churn:100000 forks:2 \
+        struct-as-bytes:1 beyond-2-gib:1; do
         check "${name%:*}" accelerates "${name#*:} of ${name#*:}" ranks 2 cases "${name%:*}"
     done
     check "background on 4 ranks" accelerates '2 of 2' ranks 4 cases background
     check intercommunicator accelerates '2 of 3' ranks 3 cases intercommunicator
+    check late-callback accelerates '2 of 3' ranks 2 cases late-callback
+    check file-request prints 0 'ibarrier +1 +0' ranks 2 cases file-request
     check callbacks accelerates '2 of 3' ranks 2 cases callbacks
     [[ -n ${NO_ARGUMENT_CHECKS:-} ]] || check erroneous-calls accelerates '1 of 7' ranks 2 cases erroneous-calls
     check mismatch prints fails 'called (bcast .* allreduce|allreduce .* bcast)' ranks 2 cases mismatch
@@ -92,7 +96,7 @@ test_mpi() {
 }
 
 if [[ -n ${MPIEXEC:-} ]]; then
-    test_mpi "$FAMILY" "$MPIEXEC" "$MPICC" "${MPIFORT:-}"
+    test_mpi "${FAMILY:?}" "$MPIEXEC" "${MPICC:?}" "${MPIFORT:-}"
     if "$MPIEXEC" --version 2>&1 | grep -q 'Open MPI) [5-9]'; then
         check "ULFM recovery" accelerates '10[0-9] of 10[0-9]' \
             "$MPIEXEC" --with-ft ulfm -n 4 env SHMCOLL_REPORT=1 "$SHMCOLL" run "$programs/ulfm"

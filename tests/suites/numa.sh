@@ -12,7 +12,7 @@ build_initramfs() {
     hwloc=$(/sbin/ldconfig -p | awk '/libhwloc.so.15 / { print $NF; exit }')
     mkdir -p "$root"/{proc,sys,dev}
     cp "$SHMCOLL" "$BUILD/tests/special/placement" "$(command -v busybox)" "$root"
-    { echo "$hwloc" && ldd "$hwloc" "$root"/{shmcoll,placement,busybox} 2>/dev/null || true; } |
+    { echo "$hwloc"; ldd "$hwloc" "$root"/{shmcoll,placement,busybox} 2>/dev/null || true; } |
         grep -o '/lib[^ :]*' | sort -u | xargs cp -L --parents -t "$root"
     cat >"$root/init" <<'INIT'
 #!/busybox sh

@@ -218,7 +218,7 @@ void part_check(struct part *part)
 void part_free(struct part *part, const struct part_options *options)
 {
     struct area *areas[] = { &part->send, &part->recv };
-    for (size_t i = 0; i < LENGTH(areas); i++) {
+    for (size_t i = 0; i < 2; i++) {
         (options ? options : &plain)->release(areas[i]->memory);
         free(areas[i]->counts);
         free(areas[i]->displs);

@@ -25,8 +25,8 @@ struct area {
 
 struct part {
     struct scenario scenario;
-    int rank;
     struct area send, recv;
+    int rank;
     bool send_in_place, recv_in_place;
     char *expected; /* all of recv.memory, gaps and guards too */
 };

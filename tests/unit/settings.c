@@ -72,7 +72,7 @@ START_TEST(tuning_file_as_windows_saves_it)
                             "slice_from = 2k\r\nhost Bcast = 4 KiB - 16k")));
     ck_assert_uint_eq(settings.value[SET_RADIX], 4);
     ck_assert_uint_eq(settings.value[SET_SLICE_FROM], 1024);
-    ck_assert_uint_eq(settings.host_sizes[BCAST], 7u << size_class(4096));
+    ck_assert_uint_eq(settings.host_sizes[BCAST], 7u << 13);
 }
 END_TEST
 
