@@ -32,7 +32,8 @@ const struct setting_spec setting_specs[SETTINGS] = {
             .help =
                 "Ranks share the work of a reduction from this size; two ranks from 16 times that"),
     SETTING(LEND_FROM, KIND_BYTES, LOCAL, "512k", RANGE(4 * KIB, 1024 * GIB),
-            .help = "Peers read heap buffers in place from this size"),
+            .help = "Peers read heap buffers in place from this size: always if it is set, and "
+                    "otherwise where that wins"),
     SETTING(LEADERS, KIND_COUNT, SHARED, "1", RANGE(1, 16),
             .help = "Ranks of a node that share the network traffic of large messages"),
     SETTING(LEADER_PLACEMENT, KIND_CHOICE, SHARED, "spread", WORDS("packed", "spread"),

@@ -5,21 +5,29 @@ enum { LEAD = 2 };
 
 static const struct peers everyone = { EVERYONE, NOT_LISTED, { 0 } };
 
-INLINE bool has_round(const struct view *block, const struct position *at)
+/* What a block sends in a round. An empty block still has round 0. */
+INLINE bool piece_in(const struct op *op, const struct view *block, uint64_t round,
+                     struct span *piece)
 {
-    return at->round == 0 || at->done < block->bytes;
+    const size_t bytes = even_piece(block->bytes, op_channel(op)->chunk);
+    *piece = (struct span){ round * bytes, min_size(block->bytes - round * bytes, bytes) };
+    return round == 0 || piece->start < block->bytes;
 }
 
-INLINE bool send_next(struct op *op, const struct view *own)
+/* Our own place is filled while the piece is still in the cache. */
+INLINE bool send_next(struct op *op, const struct view *own, const struct view *place)
 {
     struct position *out = &op->cursor.out;
-    const size_t chunk = op_channel(op)->chunk;
-    if (!has_round(own, out) ||
-        (op->cursor.phase == 0 && out->round >= op->cursor.in.round + LEAD) ||
-        !send_piece(op, out->round, &everyone, own, out->done,
-                    min_size(own->bytes - out->done, chunk), block_signature(op, own), true))
+    struct span piece;
+    if (out->turn || (op->cursor.phase == 0 && out->round >= op->cursor.in.round + LEAD) ||
+        !piece_in(op, own, out->round, &piece) ||
+        !send_piece(op, out->round, &everyone, own, piece.start, piece.bytes,
+                    block_signature(op, own), true))
         return false;
-    *out = (struct position){ out->done + chunk, out->round + 1, 0 };
+    if (!op->in_place)
+        view_copy(place, own, piece.start, piece.bytes);
+    out->round++;
+    out->turn = piece.start + piece.bytes == own->bytes;
     return true;
 }
 
@@ -29,7 +37,7 @@ INLINE int rank_after(const struct channel *channel, int distance)
     return rank < channel->size ? rank : rank - channel->size;
 }
 
-/* Reads one round. cursor.done tracks the longest block; phase 1 means that none has more. */
+/* Reads one round, adding up in cursor.in.done what later rounds will bring. */
 INLINE bool receive_round(struct op *op)
 {
     struct channel *channel = op_channel(op);
@@ -41,28 +49,28 @@ INLINE bool receive_round(struct op *op)
         const struct view block = block_of(&op->recv, peer);
         if (in->turn + 5 < channel->size)
             channel_expect(channel, rank_after(channel, in->turn + 5), in->round);
-        if (has_round(&block, in) &&
-            !receive_piece(op, in->round, peer, &block, in->done,
-                           min_size(block.bytes - in->done, channel->chunk),
+        struct span piece;
+        if (!piece_in(op, &block, in->round, &piece))
+            continue;
+        if (!receive_piece(op, in->round, peer, &block, piece.start, piece.bytes,
                            block_signature(op, &block)))
             return false;
-        op->cursor.done = max_size(op->cursor.done, block.bytes);
+        in->done += block.bytes - piece.start - piece.bytes;
     }
     channel_consumed(channel, in->round);
-    *in = (struct position){ in->done + channel->chunk, in->round + 1, 0 };
-    op->cursor.phase = in->done >= op->cursor.done;
+    op->cursor.phase = in->done == 0;
+    *in = (struct position){ 0, in->round + 1, 0 };
     return true;
 }
 
+/* cursor.out.turn and cursor.phase become 1 once all is sent, and all is received. */
 bool allgather_step(struct op *op)
 {
     const struct view place = block_of(&op->recv, op_channel(op)->rank);
     const struct view *own = op->in_place ? &place : &op->send.first;
     for (bool moved = true; moved;) {
-        moved = send_next(op, own);
-        if (moved && !op->in_place)
-            copy_own_chunk(op, &place, own); /* while it is still in the cache */
+        moved = send_next(op, own, &place);
         moved |= receive_round(op);
     }
-    return op->cursor.phase && !has_round(own, &op->cursor.out);
+    return op->cursor.phase && op->cursor.out.turn;
 }

@@ -112,7 +112,8 @@ static bool share_slices(struct op *op, uint64_t first_round, int collector)
     const struct peers *peers = &stage->peers;
     struct position *in = &op->cursor.in, *out = &op->cursor.out;
     const struct view *own = &stage->slices[peers->self];
-    const size_t to_send = collector == peers->self ? 0 : own->bytes, chunk = channel->chunk;
+    const size_t to_send = collector == peers->self ? 0 : own->bytes;
+    const size_t chunk = even_piece(longest_slice(stage), channel->chunk);
     const size_t to_read =
         collector == NOBODY || collector == peers->self ? longest_slice(stage) : 0;
     struct peers one;

@@ -20,11 +20,19 @@ INLINE uint64_t block_signature(const struct op *op, const struct view *block)
     return signature_resized(op_channel(op)->signature, block->bytes);
 }
 
-/* Whether readers should fetch a view, which stays unchanged until they have, from where it is. */
-INLINE bool is_lendable(const struct op *op, const struct view *view)
+/*
+ * Whether readers should fetch a view, which stays unchanged until they have, from where it is.
+ * Unless told to, not from another die, where the caller would pay more to take its lines back than
+ * the copy costs, and not beyond the cache.
+ */
+INLINE bool is_lendable(const struct op *op, const struct view *view, const struct peers *readers)
 {
-    return unlikely(max_size(view->bytes, op->bytes) >= op->team->lend_from) && !view->shape &&
-           heap_holds(op_channel(op)->segment, view->base);
+    const size_t bytes = max_size(view->bytes, op->bytes);
+    if (likely(bytes < op->team->lend_from) || view->shape ||
+        !heap_holds(op_channel(op)->segment, view->base))
+        return false;
+    return op->team->always_lend || (bytes <= 8 * MIB && readers->count != EVERYONE &&
+                                     !channel_readers_are_far(op_channel(op), readers));
 }
 
 INLINE bool send_piece(struct op *op, uint64_t round, const struct peers *readers,
@@ -32,7 +40,7 @@ INLINE bool send_piece(struct op *op, uint64_t round, const struct peers *reader
                        bool unchanging)
 {
     struct channel *channel = op_channel(op);
-    const char *lent = unchanging && is_lendable(op, view) ? view->base + start : NULL;
+    const char *lent = unchanging && is_lendable(op, view, readers) ? view->base + start : NULL;
     struct letter letter;
     const enum flow flow = view->shape ? FLOW_PLAIN
                            : view->bytes > WINDOW * channel->chunk &&

@@ -95,8 +95,8 @@ void select_general_reduction(struct op *op)
     op->route = op->kind == REDUCE ? tree_route(op->tree, op->root) : &op->tree->rootless;
 
     const size_t unit = op->reducer.unit;
-    op->piece = op->step == butterfly_step   ? SEGMENT_CHUNKS * chunk
-                : op->step == allreduce_step ? chunk
+    op->piece = op->step == butterfly_step   ? even_piece(op->bytes, SEGMENT_CHUNKS * chunk)
+                : op->step == allreduce_step ? even_piece(op->bytes, chunk)
                                              : pipeline_piece(op->bytes, chunk);
     op->piece = unit & (unit - 1) || unit > op->piece ? max_size(unit, op->piece / unit * unit)
                                                       : op->piece & ~(unit - 1);

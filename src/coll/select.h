@@ -9,10 +9,19 @@ enum { SEGMENT_CHUNKS = 8 }; /* a sliced reduction works on this much at a time,
 void op_widen(struct op *op);
 void select_general_reduction(struct op *op);
 
+/* Pieces are made equal, since a buffer is warm only as far as it was last filled. */
+INLINE size_t even_piece(size_t bytes, size_t limit)
+{
+    if (likely(bytes <= limit))
+        return limit;
+    const size_t pieces = (bytes + limit - 1) / limit;
+    return min_size(limit, round_up((bytes + pieces - 1) / pieces, CACHE_LINE));
+}
+
 /* Several pieces let the reader's copy overlap the writer's. */
 INLINE size_t pipeline_piece(size_t bytes, size_t chunk)
 {
-    return min_size(chunk, max_size(8 * KIB, bytes / 4 & ~(KIB - 1)));
+    return even_piece(bytes, min_size(chunk, max_size(8 * KIB, round_up(bytes / 4, KIB))));
 }
 
 INLINE void select_reduction(struct op *op, enum collective kind)

@@ -51,7 +51,7 @@ static size_t piece_limit(const struct op *op, size_t longest)
     const size_t others = op->team->stage.peers.count - 1u, chunk = op_channel(op)->chunk;
     if (longest * others <= chunk)
         return longest;
-    const size_t lines = chunk / others / CACHE_LINE * CACHE_LINE;
+    const size_t lines = even_piece(longest, chunk / others / CACHE_LINE * CACHE_LINE);
     return lines / op->reducer.unit * op->reducer.unit;
 }
 

@@ -51,6 +51,7 @@ void team_connect(struct team *team, const struct segment *segment, const struct
     if (size == 2) /* slicing then saves no transfer, only arithmetic */
         team->slice_from *= 16;
     team->lend_from = settings->value[SET_LEND_FROM];
+    team->always_lend = settings->source[SET_LEND_FROM] != FROM_DEFAULT;
     team->always_tree = settings->value[SET_TREE] == TREE_BINOMIAL;
 
     struct place places[SHMCOLL_MAX_RANKS];

@@ -29,7 +29,7 @@ struct team {
     struct channel channel;
     struct tree *ordered; /* in rank order, for operations that do not commute */
     size_t slice_from, lend_from;
-    bool always_tree;
+    bool always_tree, always_lend;
     char *scratch;
     size_t scratch_bytes;
     struct tree tree, spare_tree;

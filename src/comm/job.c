@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-enum { SPINS = 128 };
+enum { SPINS = 128, SPINS_UNDER_MPI = 48 }; /* the host's traffic waits that long */
 
 static shmcoll_status allocate_job(struct segment *segment, struct job **result)
 {
@@ -88,7 +88,7 @@ void job_open(struct job *job)
     const struct segment *segment = &job->segment;
     job->crowded = node_is_crowded(segment);
     job->throttled = !job->crowded && segment->header->cpu_quota < segment->size;
-    job->spins = job->crowded ? 0 : SPINS;
+    job->spins = job->crowded ? 0 : job->host.progress ? SPINS_UNDER_MPI : SPINS;
     for (int rank = 0; rank < segment->size; rank++)
         job->world->team->peers[rank].offer = board_first_offer(rank);
     comm_connect(job->world, segment->rank, segment->size);

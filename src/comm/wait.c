@@ -1,4 +1,5 @@
 #include "comm/request.h"
+#include "shm/crowd.h"
 
 #include <sched.h>
 
@@ -10,7 +11,7 @@
 #define FIRST_CHECK (50 * MICROSECOND)
 #define LONGEST_CHECK (400 * MICROSECOND)
 
-enum { PLAIN_YIELDS = 8, POLLS_A_YIELD = 16 };
+enum { CROWDED_POLLS = 200, PLAIN_YIELDS = 8, POLLS_A_YIELD = 16 };
 
 static void serve_others(struct job *job, uint64_t now)
 {
@@ -32,8 +33,11 @@ void job_serve_others(struct job *job)
 /* Sleepers wake by the clock, so that no sender ever has to look for them. */
 enum poll waiter_idle(struct waiter *waiter, struct job *job)
 {
-    if (job->crowded && waiter->pauses <= PLAIN_YIELDS) {
-        sched_yield();
+    if (job->crowded && waiter->pauses <= CROWDED_POLLS && waiter->yields < PLAIN_YIELDS) {
+        if (crowd_wants_cpu(&job->segment)) {
+            waiter->yields++;
+            sched_yield();
+        }
         return POLL_HOT;
     }
     const uint64_t now = clock_now();
@@ -64,6 +68,16 @@ static void investigate(shmcoll_comm *comm, enum poll poll)
         channel_break(channel, fail(SHMCOLL_ERR_REVOKED, "the communicator was revoked"));
 }
 
+bool comm_poll_crowded(shmcoll_comm *comm, struct op *op)
+{
+    struct channel *channel = comm_channel(comm);
+    channel->awaited_writer = channel->awaited_reader = NOBODY;
+    if (op_step(op) || channel->fault)
+        return true;
+    crowd_note_wait(channel);
+    return false;
+}
+
 bool comm_poll_cold(shmcoll_comm *comm, struct op *op, enum poll poll)
 {
     struct channel *channel = comm_channel(comm);
@@ -85,6 +99,8 @@ shmcoll_status comm_finish(shmcoll_comm *comm, struct op *op)
 {
     struct channel *channel = comm_channel(comm);
     struct waiter waiter = { 0 };
+    if (unlikely(comm->job->crowded) && comm_poll_crowded(comm, op))
+        return comm_status(comm);
     while (!comm_poll(comm, op, waiter_pause(&waiter, comm->job, channel->moves)))
         continue;
     return comm_status(comm);

@@ -14,7 +14,7 @@ enum { READER_PAUSES = 16 };
 /* Starts zeroed. */
 struct waiter {
     uint64_t progress, since;
-    unsigned pauses;
+    unsigned pauses, yields;
 };
 
 enum poll waiter_idle(struct waiter *waiter, struct job *job);
@@ -25,13 +25,14 @@ void job_serve_others(struct job *job);
 INLINE enum poll waiter_pause(struct waiter *waiter, struct job *job, uint64_t progress)
 {
     if (waiter->progress != progress)
-        *waiter = (struct waiter){ progress, 0, 0 };
+        *waiter = (struct waiter){ .progress = progress };
     if (unlikely(waiter->pauses++ >= job->spins))
         return waiter_idle(waiter, job);
     cpu_relax();
     return POLL_HOT;
 }
 
+bool comm_poll_crowded(shmcoll_comm *comm, struct op *op);
 bool comm_poll_cold(shmcoll_comm *comm, struct op *op, enum poll poll);
 
 /* Steps the communicator's running call. True once it has ended, well or not. */
@@ -40,8 +41,10 @@ INLINE bool comm_poll(shmcoll_comm *comm, struct op *op, enum poll poll)
     struct channel *channel = comm_channel(comm);
     if (unlikely(poll != POLL_HOT))
         return comm_poll_cold(comm, op, poll);
+    if (unlikely(comm->job->crowded))
+        return comm_poll_crowded(comm, op);
     /* A whole ring ahead there is no hurry, and each look at a reader's progress slows it. */
-    if (unlikely(channel->awaited_reader != NOBODY) && !comm->job->crowded) {
+    if (unlikely(channel->awaited_reader != NOBODY)) {
         channel->awaited_reader = NOBODY;
         for (int i = 0; i < READER_PAUSES; i++)
             cpu_relax();

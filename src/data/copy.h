@@ -5,6 +5,7 @@
 
 #include <string.h>
 
+/* It is known to pay only between the dies of AMD's processors. */
 INLINE bool streaming_pays(void)
 {
 #ifdef __x86_64__

@@ -88,21 +88,42 @@ void *comm_resolve(MPI_Comm handle, enum form form)
     return adopt(handle, handle == host.world, form);
 }
 
-/* A duplicate has its parent's ranks, so their offers can travel through shared memory. */
-static void adopt_child(MPI_Comm parent_handle, MPI_Comm child, bool duplicate)
+/* How a constructor picks the new communicator's ranks, if it is by colour and key. */
+struct split {
+    bool known, duplicate;
+    int colour, key;
+};
+
+/* The same split through shared memory is far cheaper than an exchange through the host. */
+static void split_alike(shmcoll_comm *parent, struct split split, MPI_Comm child)
 {
-    if (!interposer.job || child == host.null_comm || map_get(&comm_map, (uintptr_t)child))
+    shmcoll_comm *twin;
+    const int colour = child == host.null_comm ? SHMCOLL_UNDEFINED : split.colour;
+    void *state =
+        shmcoll_comm_split(parent, colour, split.key, &twin) ? as_state(MEMORY_CAP) : twin;
+    if (!is_outcome(state) && twin->size == 1) {
+        comm_release(twin);
+        state = interposer.alone;
+    }
+    if (child != host.null_comm)
+        remember(child, state);
+}
+
+static void adopt_child(MPI_Comm parent_handle, MPI_Comm child, struct split split)
+{
+    shmcoll_comm *parent = map_get(&comm_map, (uintptr_t)parent_handle);
+    const bool is_ours = !is_outcome(parent),
+               spans = is_countdown(parent) || (is_ours && parent->network);
+    if (is_ours && !spans && parent != interposer.alone && split.known)
+        split_alike(parent, split, child);
+    else if (!interposer.job || child == host.null_comm)
         return;
-    shmcoll_comm *parent = map_get(&comm_map, (uintptr_t)parent_handle), *copy;
-    const bool is_ours = !is_outcome(parent);
-    if (parent == as_state(NOTHING_SHARED) || parent == interposer.alone)
+    else if (parent == as_state(NOTHING_SHARED) || parent == interposer.alone)
         remember(child, parent);
-    else if (duplicate && (is_countdown(parent) || (is_ours && parent->network)))
+    else if (spans && split.duplicate)
         remember(child, countdown(CALLS_BEFORE_LEADERS));
-    else if (duplicate && is_ours)
-        remember(child, shmcoll_comm_dup(parent, &copy) ? as_state(MEMORY_CAP) : copy);
     else
-        adopt(child, is_ours || is_countdown(parent), BLOCKING);
+        adopt(child, is_ours || spans, BLOCKING);
 }
 
 /* The handle is forgotten first, since another thread may be given it at once. */
@@ -146,23 +167,23 @@ INTERPOSE_AS(MPIX_, Comm_revoke, true, (MPI_Comm comm), (comm))
     return code;
 }
 
-#define CONSTRUCTOR(name, duplicate, parameters, arguments) \
+#define CONSTRUCTOR(name, how, parameters, arguments) \
     INTERPOSE_AS(MPI_, name, false, (MPI_Comm comm, UNWRAP parameters MPI_Comm * child), \
                  (comm, UNWRAP arguments child)) \
     { \
         const int code = HOST(name)(comm, UNWRAP arguments child); \
         if (code == MPI_SUCCESS) \
-            adopt_child(comm, *child, duplicate); \
+            adopt_child(comm, *child, (struct split){ UNWRAP how }); \
         return code; \
     }
 
 /* clang-format off */
-CONSTRUCTOR(Comm_dup, true, (), ())
-CONSTRUCTOR(Comm_dup_with_info, true, (MPI_Info info,), (info,))
-CONSTRUCTOR(Comm_split, false, (int colour, int key,), (colour, key,))
-CONSTRUCTOR(Comm_split_type, false, (int type, int key, MPI_Info info,), (type, key, info,))
-CONSTRUCTOR(Comm_create, false, (MPI_Group group,), (group,))
-CONSTRUCTOR(Comm_create_group, false, (MPI_Group group, int tag,), (group, tag,))
-CONSTRUCTOR(Cart_create, false, (int count, const int dims[], const int periods[], int reorder,),
+CONSTRUCTOR(Comm_dup, (true, true, 0, 0), (), ())
+CONSTRUCTOR(Comm_dup_with_info, (true, true, 0, 0), (MPI_Info info,), (info,))
+CONSTRUCTOR(Comm_split, (true, false, colour, key), (int colour, int key,), (colour, key,))
+CONSTRUCTOR(Comm_split_type, (0), (int type, int key, MPI_Info info,), (type, key, info,))
+CONSTRUCTOR(Comm_create, (0), (MPI_Group group,), (group,))
+CONSTRUCTOR(Comm_create_group, (0), (MPI_Group group, int tag,), (group, tag,))
+CONSTRUCTOR(Cart_create, (0), (int count, const int dims[], const int periods[], int reorder,),
             (count, dims, periods, reorder,))
-CONSTRUCTOR(Cart_sub, false, (const int kept[],), (kept,))
+CONSTRUCTOR(Cart_sub, (0), (const int kept[],), (kept,))

@@ -124,6 +124,8 @@ COLD void channel_mismatch(struct channel *channel, int peer, uint64_t theirs, u
 bool channel_ask_readers(struct channel *channel, const struct sent *sent);
 /* Whether every message posted so far has been read. */
 bool channel_drained(struct channel *channel);
+/* Whether lines seem to cross between dies. It may change how bytes move, never a result. */
+bool channel_readers_are_far(struct channel *channel, const struct peers *readers);
 /* Finds a buffer for the letter, or returns false. */
 bool channel_claim(struct channel *channel, struct letter *letter, const struct peers *readers,
                    enum flow flow);

@@ -25,6 +25,9 @@ struct member {
     int pid, world_rank;                  /* the rest is written before ALIVE */
     struct place place;
     pthread_mutex_t life; /* robust, held by the heartbeat thread */
+    /* Hints for ranks that share a CPU: where the owner ran, and which word must change for it. */
+    _Alignas(LINE_PAIR) _Atomic int cpu;
+    _Alignas(LINE_PAIR) _Atomic uint64_t awaited_offset, awaited_value;
     /* Stored by the heartbeat thread. */
     _Alignas(LINE_PAIR) _Atomic uint64_t beats, beat_time;
     _Atomic uint32_t doorbell; /* a futex; any rank increments it */

@@ -99,7 +99,7 @@ static bool take_next(struct channel *channel, struct letter *letter, unsigned r
 
 /*
  * Times one miss on a line that a reader keeps writing. Hypervisors move CPUs between dies at any
- * moment, so the topology cannot say. Streaming is known to pay only on AMD's many-die processors.
+ * moment, so the topology cannot say.
  */
 static void probe_distance(struct channel *channel, const struct peers *readers)
 {
@@ -107,7 +107,7 @@ static void probe_distance(struct channel *channel, const struct peers *readers)
     const unsigned pick = (unsigned)(channel->moves / PROBE_EVERY);
     const int rank = readers->count == EVERYONE ? (int)(pick % (unsigned)channel->size)
                                                 : readers->rank[pick % readers->count];
-    if (rank == channel->rank || !streaming_pays())
+    if (rank == channel->rank)
         return;
     struct peer *peer = &channel->peers[rank];
     const uint64_t start = clock_now(), before = clock_now();
@@ -122,6 +122,16 @@ static void probe_distance(struct channel *channel, const struct peers *readers)
         supply->farness -= supply->farness > 0;
 }
 
+bool channel_readers_are_far(struct channel *channel, const struct peers *readers)
+{
+    struct supply *supply = &channel->supply;
+    if (supply->until_probe-- == 0) {
+        supply->until_probe = PROBE_EVERY;
+        probe_distance(channel, readers);
+    }
+    return 2 * supply->farness > FARNESS_MOST;
+}
+
 /* Taking a line back from another die costs more than writing it to memory. */
 static bool should_stream(struct channel *channel, const struct peers *readers, size_t bytes,
                           enum flow flow)
@@ -130,13 +140,8 @@ static bool should_stream(struct channel *channel, const struct peers *readers, 
     supply->unanswered += supply->unanswered < 2 * WINDOW;
     const bool gets_no_warm_buffers =
         flow == FLOW_ONE_WAY || count_others(channel, readers) > 1 || supply->unanswered > WINDOW;
-    if (flow == FLOW_PLAIN || bytes < STREAM_FROM || !gets_no_warm_buffers)
-        return false;
-    if (supply->until_probe-- == 0) {
-        supply->until_probe = PROBE_EVERY;
-        probe_distance(channel, readers);
-    }
-    return 2 * supply->farness > FARNESS_MOST;
+    return flow != FLOW_PLAIN && bytes >= STREAM_FROM && gets_no_warm_buffers && streaming_pays() &&
+           channel_readers_are_far(channel, readers);
 }
 
 bool channel_claim(struct channel *channel, struct letter *letter, const struct peers *readers,
