@@ -4,7 +4,7 @@ from array import array
 from statistics import median
 from time import perf_counter
 
-from mpi4py import MPI  # type: ignore
+from mpi4py import MPI
 
 
 def time_allreduce(size: int) -> float:

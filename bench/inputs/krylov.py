@@ -1,6 +1,6 @@
 """Conjugate gradients on a small one-dimensional Laplacian, through PETSc."""
 
-from petsc4py import PETSc  # type: ignore
+from petsc4py import PETSc
 
 ROWS = 1000
 

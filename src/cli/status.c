@@ -185,10 +185,13 @@ int status_command(int argc, char **argv)
     }
     if (optind < argc)
         return usage_error("status", "\"%s\" is not an option", argv[optind]);
-    for (list_jobs(json); period; list_jobs(json)) {
+    list_jobs(json);
+    if (!period)
+        return 0;
+    for (;;) {
         clock_sleep(period);
         if (!json)
             fputs(isatty(STDOUT_FILENO) ? "\033[H\033[2J" : "\n", stdout);
+        list_jobs(json);
     }
-    return 0;
 }

@@ -63,8 +63,8 @@ INLINE void op_begin(struct op *op, enum collective kind)
 {
     struct team *team = op->team;
     op->cursor = (struct cursor){ 0 };
-    op->tree =
-        &team->tree; /* NOLINT(clang-analyzer-core.uninitialized.Assign): op_prepare set it */
+    /* NOLINTNEXTLINE(clang-analyzer-core.uninitialized.Assign): op_prepare set it */
+    op->tree = &team->tree;
     if (unlikely(team->channel.size == 1)) {
         op->step = alone_step;
     } else if (kind == BARRIER) {

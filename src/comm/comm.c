@@ -139,15 +139,19 @@ shmcoll_status comm_require_one_node(const shmcoll_comm *comm, const char *what)
                          : SHMCOLL_SUCCESS;
 }
 
+static void destroy_list(shmcoll_comm *comm)
+{
+    for (shmcoll_comm *next; comm; comm = next) {
+        next = comm->next;
+        destroy(comm);
+    }
+}
+
 void comm_destroy_all(struct job *job)
 {
     job->queuing = NULL;
-    shmcoll_comm *lists[] = { job->open, job->retired };
-    for (size_t i = 0; i < LENGTH(lists); i++)
-        for (shmcoll_comm *comm = lists[i], *next; comm; comm = next) {
-            next = comm->next;
-            destroy(comm);
-        }
+    destroy_list(job->open);
+    destroy_list(job->retired);
 }
 
 /* Any thread may call this, so it leaves the channel to find out through the alarm. */

@@ -15,6 +15,7 @@
 
 /* `out` is an input or apart from it, never shifted against it. */
 #ifdef __clang__
+#pragma clang diagnostic ignored "-Wpass-failed" /* not every type has vector instructions */
 #define INDEPENDENT _Pragma("clang loop vectorize(assume_safety)")
 #else
 #define INDEPENDENT _Pragma("GCC ivdep")

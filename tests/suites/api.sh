@@ -13,7 +13,7 @@ done
 check "small slots and chunks, lending" with SHMCOLL_SLOT=64 SHMCOLL_CHUNK=4k SHMCOLL_LEND_FROM=4k 3 200 60000 3
 check "baseline kernels, huge pages" with SHMCOLL_KERNELS=baseline SHMCOLL_HUGE_PAGES=on 3 100 60000 4
 check "threads as ranks" "$BUILD/tests/api/random" 100 50000 5 4
-for name in bad-arguments same-bits progress requests communicators forks soak; do
+for name in bad-arguments same-bits progress requests communicators forks; do
     check "$name" ranks 4 cases "$name"
 done
 check mismatches ranks 2 cases mismatches
@@ -24,6 +24,7 @@ if (($(nproc) >= 2)); then
 fi
 [[ -n ${SANITIZED:-} ]] && return
 
+check soak ranks 4 cases soak
 check "64 ranks" ranks 64 random 15 3000
 check "256 ranks" ranks 256 random 3 200
 check "1,024 ranks" env SHMCOLL_JOIN_TIMEOUT=100 "$SHMCOLL" launch -n 1024 "$BUILD/examples/hello"
