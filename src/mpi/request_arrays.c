@@ -117,8 +117,13 @@ static int test_some(struct batch batch, test_some_function *host_test, int *don
 /* The twins that only look are newer than some hosts, but a program that finds ours will call them.
  */
 #ifdef LARGE_COUNTS
+#if defined(MPI_ABI) || MPICH_NUMVERSION >= 40302000
+#define LOOKED_AT const MPI_Request
+#else
+#define LOOKED_AT MPI_Request
+#endif
 #define LOOKING_CALL(name, kind, ...) \
-    TEST_CALL(name, const MPI_Request, false, test_##kind, \
+    TEST_CALL(name, LOOKED_AT, false, test_##kind, \
               host_looks_at_arrays() ? HOST_TEST(name, kind) : look_at_##kind, __VA_ARGS__)
 #else
 #define LOOKING_CALL(...)

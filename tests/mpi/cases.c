@@ -106,16 +106,25 @@ static void threads(void)
         pthread_join(workers[i], NULL);
 }
 
-static void many_communicators(void)
+static void hold_communicators(int live)
 {
-    enum { LIVE = 1900 };
-    static MPI_Comm comms[LIVE];
-    for (int i = 0; i < LIVE; i++) {
+    static MPI_Comm comms[1900];
+    for (int i = 0; i < live; i++) {
         MPI_Comm_dup(WORLD, &comms[i]);
         EXPECT(count_ranks(comms[i]) == size);
     }
-    for (int i = 0; i < LIVE; i++)
+    for (int i = 0; i < live; i++)
         MPI_Comm_free(&comms[i]);
+}
+
+static void many_communicators(void)
+{
+    hold_communicators(1900);
+}
+
+static void some_communicators(void)
+{
+    hold_communicators(60);
 }
 
 /* Handles are reused for communicators of other sizes. */
@@ -367,6 +376,7 @@ int main(int argc, char **argv)
         { "background", advances_in_background },
         { "threads", threads },
         { "many-communicators", many_communicators },
+        { "some-communicators", some_communicators },
         { "churn", churn },
         { "intercommunicator", intercommunicator },
         { "erroneous-calls", erroneous_calls },

@@ -70,7 +70,7 @@ test_mpi() {
     check "a stall is named and awaited" prints 0 'rank 1 \(pid [0-9]+\) has had no heartbeat' \
         under 2 SHMCOLL_STALL_TIMEOUT=0.5 "$SHMCOLL" run "$programs/cases" stall
     check "the memory cap" prints 0 'SHMCOLL_MEMORY is used up' \
-        under 2 SHMCOLL_MEMORY=4m "$SHMCOLL" run "$programs/cases" many-communicators
+        under 2 SHMCOLL_MEMORY=4m "$SHMCOLL" run "$programs/cases" some-communicators
     check "disabling everything" accelerates '0 of 2' under 2 SHMCOLL_DISABLE=all "$SHMCOLL" run "$programs/cases" plain
     check "the full report" prints 0 'mean bytes' under 2 SHMCOLL_REPORT=full "$SHMCOLL" run "$programs/cases" plain
     check "verify mode" prints 0 ' 0 calls differed' under 2 SHMCOLL_VERIFY=1 SHMCOLL_MPI="$family" \
@@ -100,6 +100,10 @@ if [[ -n ${MPIEXEC:-} ]]; then
     if "$MPIEXEC" --version 2>&1 | grep -q 'Open MPI) [5-9]'; then
         check "ULFM recovery" accelerates '10[0-9] of 10[0-9]' \
             "$MPIEXEC" --with-ft ulfm -n 4 env SHMCOLL_REPORT=1 "$SHMCOLL" run "$programs/ulfm"
+        for victim in 1 2; do
+            ((EUID > 0)) || check "ULFM across nodes, losing rank $victim" prints 0 'rank 3 recovered' \
+                tests/hosts openmpi 2,2 --with-ft ulfm "$SHMCOLL" run "$programs/ulfm" "$victim"
+        done
     fi
     [[ -z ${MPI_PYTHON:-} ]] || check mpi4py accelerates '8 of 8' under 3 "$SHMCOLL" run "$MPI_PYTHON" tests/mpi/bindings.py
     return
