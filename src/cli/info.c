@@ -30,6 +30,9 @@ static void print_topology(const struct topology *topology, const uint16_t *line
         printf(" %d", line[i]);
     }
     putchar('\n');
+    if (cpu_quota() < cpus)
+        printf("  A quota grants the time of %d, so with more ranks than that, waiters sleep\n",
+               cpu_quota());
 }
 
 static void print_tree(const struct topology *topology, const uint16_t *line, int cpus, int size)

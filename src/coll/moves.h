@@ -42,7 +42,7 @@ INLINE bool send_piece(struct op *op, uint64_t round, const struct peers *reader
     struct channel *channel = op_channel(op);
     const char *lent = unchanging && is_lendable(op, view, readers) ? view->base + start : NULL;
     struct letter letter;
-    const enum flow flow = view->shape ? FLOW_PLAIN
+    const enum flow flow = view->shape ? FLOW_COMPUTED
                            : view->bytes > WINDOW * channel->chunk &&
                                    (collective_has_root(op->kind) || op->kind >= SCAN)
                                ? FLOW_ONE_WAY

@@ -202,7 +202,9 @@ static void set_up(void)
 
     const int absent = roll_call_find_absent(world_size);
     if (absent >= 0 && (interposer.world_rank == 0 || absent == 0))
-        say("rank %d runs without shmcoll, so all calls go to the host MPI", absent);
+        say("rank %d runs without shmcoll, or in another network namespace; all calls go to the "
+            "host MPI",
+            absent);
     interposer.inactive = absent >= 0      ? PRELOAD_MISSING
                           : !shake_hands() ? SETUP_FAILED
                                            : set_up_together(world_size);

@@ -96,7 +96,7 @@ struct channel {
 
 /* What the writer knows of a message's surroundings. */
 enum flow {
-    FLOW_PLAIN, /* it will not be written by a plain copy, so it cannot stream */
+    FLOW_COMPUTED, /* folded or packed into place, so it cannot stream */
     FLOW_COPIED,
     FLOW_ONE_WAY /* a long run of copies, with nothing coming back */
 };
@@ -239,7 +239,7 @@ INLINE bool channel_open_for(struct channel *channel, uint64_t round, size_t byt
 INLINE bool channel_open(struct channel *channel, uint64_t round, size_t bytes,
                          const struct peers *readers, struct letter *letter)
 {
-    return channel_open_for(channel, round, bytes, NULL, FLOW_PLAIN, readers, letter);
+    return channel_open_for(channel, round, bytes, NULL, FLOW_COMPUTED, readers, letter);
 }
 
 INLINE void channel_post(struct channel *channel, const struct letter *letter, uint64_t signature)

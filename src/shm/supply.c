@@ -140,8 +140,8 @@ static bool should_stream(struct channel *channel, const struct peers *readers, 
     supply->unanswered += supply->unanswered < 2 * WINDOW;
     const bool gets_no_warm_buffers =
         flow == FLOW_ONE_WAY || count_others(channel, readers) > 1 || supply->unanswered > WINDOW;
-    return flow != FLOW_PLAIN && bytes >= STREAM_FROM && gets_no_warm_buffers && streaming_pays() &&
-           channel_readers_are_far(channel, readers);
+    return flow != FLOW_COMPUTED && bytes >= STREAM_FROM && gets_no_warm_buffers &&
+           streaming_pays() && channel_readers_are_far(channel, readers);
 }
 
 bool channel_claim(struct channel *channel, struct letter *letter, const struct peers *readers,

@@ -227,6 +227,21 @@ static void late_callback(void)
     plain();
 }
 
+/* Rank 1 does neither until rank 0 has returned from both. */
+static void free_and_idup(void)
+{
+    MPI_Comm comm, copy;
+    MPI_Request request;
+    MPI_Comm_dup(WORLD, &comm);
+    EXPECT(count_ranks(comm) == size);
+    MPI_Recv(NULL, 0, MPI_INT, rank ? 0 : MPI_PROC_NULL, 0, WORLD, MPI_STATUS_IGNORE);
+    MPI_Comm_free(&comm);
+    MPI_Comm_idup(WORLD, &copy, &request);
+    MPI_Send(NULL, 0, MPI_INT, rank ? MPI_PROC_NULL : 1, 0, WORLD);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    EXPECT(count_ranks(copy) == size);
+}
+
 static void file_request(void)
 {
     static char data[1000];
@@ -383,6 +398,7 @@ int main(int argc, char **argv)
         { "mismatch", mismatch },
         { "callbacks", callbacks },
         { "late-callback", late_callback },
+        { "free-and-idup", free_and_idup },
         { "file-request", file_request },
         { "struct-as-bytes", struct_as_bytes },
         { "forks", forks },

@@ -38,6 +38,11 @@ if unshare --mount --pid --fork true 2>/dev/null; then
     # shellcheck disable=SC2016
     check "a full /dev/shm" unshare --mount sh -c \
         'mount -t tmpfs -o size=4k none /dev/shm && "$SHMCOLL" launch -n 4 "$BUILD/tests/api/random" 20 500000'
+    # shellcheck disable=SC2016
+    check "a CPU quota with a full affinity mask" prints 0 'quota grants the time of 1' unshare --mount sh -c \
+        'mount -t tmpfs none /sys/fs/cgroup && mkdir /sys/fs/cgroup/cpu &&
+        echo 100000 | tee /sys/fs/cgroup/cpu/cpu.cfs_quota_us >/sys/fs/cgroup/cpu/cpu.cfs_period_us &&
+        "$SHMCOLL" launch -n 2 "$BUILD/tests/api/random" 100 50000 && "$SHMCOLL" info'
     check "equal pids in separate namespaces" "$SHMCOLL" launch -n 3 unshare --pid --fork "$BUILD/tests/api/random" 20 50000
 else
     skip "namespaces need root"

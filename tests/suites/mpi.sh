@@ -36,6 +36,8 @@ profilers_stack() {
     accelerates '2 of 2' under 2 LD_PRELOAD="$WORK/profiler.so:$library" "$programs/cases" plain
     prints 0 'profiler saw a barrier' under 2 SHMCOLL_DISABLE=barrier \
         LD_PRELOAD="$library:$WORK/profiler.so" "$programs/cases" plain
+    prints 0 'allreduce differs from the host' under 2 SHMCOLL_VERIFY=on SPOIL_RESULTS=1 \
+        LD_PRELOAD="$library:$WORK/profiler.so" "$programs/cases" plain
 }
 
 tunes() {
@@ -56,7 +58,7 @@ test_mpi() {
     check "derived datatypes" all_accelerated ranks 2 datatypes 1000
     check "a healthy run is silent" silent "$mpiexec" -n 2 "$SHMCOLL" run "$programs/cases" plain
     for name in host-traffic:2 background:2 threads:800 many-communicators:1900 churn:100000 forks:2 \
-        struct-as-bytes:1 beyond-2-gib:1; do
+        struct-as-bytes:1 free-and-idup:2 beyond-2-gib:1; do
         check "${name%:*}" accelerates "${name#*:} of ${name#*:}" ranks 2 cases "${name%:*}"
     done
     check "background on 4 ranks" accelerates '2 of 2' ranks 4 cases background
@@ -83,7 +85,7 @@ test_mpi() {
     check "conflicting settings" one_rank_differs 0 'SHMCOLL_RADIX is 4 on rank 1' "SHMCOLL_RADIX=4 $SHMCOLL run"
     check "set-up fails on one rank" one_rank_differs 0 'cannot map the segment.*all calls go to the host' \
         "prlimit --as=6000000000 $SHMCOLL run"
-    check "profilers stack" profilers_stack
+    check "profilers stack, and verify mode sees a spoilt result" profilers_stack
     check "a script" accelerates '2 of 2' under 2 SHMCOLL_MPI="$family" "$SHMCOLL" run sh -c "ls / && $programs/cases plain"
     check "run keeps the exit status" prints 7 'libm.so.6:.*libshmcoll' env LD_PRELOAD=libm.so.6 \
         "$SHMCOLL" run --mpi "$family" sh -c 'printenv LD_PRELOAD; exit 7'
@@ -110,6 +112,10 @@ if [[ -n ${MPIEXEC:-} ]]; then
 fi
 
 test_mpi mpich mpiexec.mpich mpicc.mpich mpifort.mpich
+if unshare --net true 2>/dev/null; then
+    check "one host name, but no way to share" one_rank_differs 0 'cannot reach the node' \
+        "env -u MPI_LOCALNRANKS unshare --net $SHMCOLL run" env -u MPI_LOCALNRANKS
+fi
 check "sessions only" ranks 2 cases sessions
 check "the wrong family" prints fails 'needs libshmcoll-mpich.so' \
     under 2 LD_PRELOAD="$BUILD/lib/libshmcoll-openmpi.so" "$programs/cases" plain
