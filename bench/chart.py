@@ -20,6 +20,10 @@ def read_cells() -> Cells:
             for row in rows if len(row) == 8 and row[0] in COLOURS}
 
 
+def distances_in(cells: Cells) -> list[str]:
+    return [name for name in COLOURS if any(cell[0] == name for cell in cells)]
+
+
 def size_name(size: int) -> str:
     return f"{size >> 20} MiB" if size >> 20 else f"{size >> 10} KiB" if size >> 10 else f"{size} B"
 
@@ -32,7 +36,7 @@ def draw(cells: Cells, sizes: list[int]) -> str:
     speedups: dict[tuple[str, int], list[float]] = defaultdict(list)
     for (distance, _, size), speedup in cells.items():
         speedups[distance, size].append(speedup)
-    distances = [name for name in COLOURS if any(cell[0] == name for cell in cells)]
+    distances = distances_in(cells)
     parts = [f'<rect width="{WIDTH}" height="{HEIGHT}" fill="white"/>',
              label(WIDTH / 2, 18, "Speed-up over the fastest MPI: geometric mean of the collectives, two ranks")]
     for fold in (1, 2, 3):
@@ -55,7 +59,7 @@ def draw(cells: Cells, sizes: list[int]) -> str:
 
 
 def entry(cells: Cells, collective: str, size: int) -> str:
-    values = [cells.get((distance, collective, size)) for distance in COLOURS]
+    values = [cells.get((distance, collective, size)) for distance in distances_in(cells)]
     texts = ["-" if value is None else f"**{value:.2f}**" if value < 1 else f"{value:.1f}" for value in values]
     return " / ".join(texts) if any(values) else ""
 

@@ -10,9 +10,20 @@
 #include <sys/mman.h>
 
 enum { RING = 64, BATCHES = 101 };
-enum subject { FLOOR, BARRIER, ALLREDUCE, IALLREDUCE, BCAST, IBCAST, GATHER, IGATHER, SUBJECTS };
-static const char *const names[] = { "line swap", "barrier", "allreduce", "iallreduce",
-                                     "bcast",     "ibcast",  "gather",    "igather" };
+enum subject {
+    FLOOR,
+    BARRIER,
+    ALLREDUCE,
+    IALLREDUCE,
+    BCAST,
+    IBCAST,
+    GATHER,
+    IGATHER,
+    BFLOAT16,
+    SUBJECTS
+};
+static const char *const names[] = { "line swap", "barrier", "allreduce", "iallreduce", "bcast",
+                                     "ibcast",    "gather",  "igather",   "bfloat16" };
 
 static struct line {
     _Alignas(LINE_PAIR) _Atomic long step;
@@ -38,6 +49,9 @@ INLINE void call(enum subject subject, int root)
     switch (subject) {
     case BARRIER: shmcoll_barrier(world); return;
     case ALLREDUCE: shmcoll_allreduce(in, out, count, type, SHMCOLL_SUM, world); return;
+    case BFLOAT16:
+        shmcoll_allreduce(in, out, 4 * count, SHMCOLL_BFLOAT16, SHMCOLL_SUM, world);
+        return;
     case BCAST: shmcoll_bcast(out, count, type, root, world); return;
     case GATHER: shmcoll_gather(in, out, count, type, root, world); return;
     case IALLREDUCE: shmcoll_iallreduce(in, out, count, type, SHMCOLL_SUM, world, &request); break;
