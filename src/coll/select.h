@@ -63,7 +63,6 @@ INLINE void op_begin(struct op *op, enum collective kind)
 {
     struct team *team = op->team;
     op->cursor = (struct cursor){ 0 };
-    /* NOLINTNEXTLINE(clang-analyzer-core.uninitialized.Assign): op_prepare set it */
     op->tree = &team->tree;
     if (unlikely(team->channel.size == 1)) {
         op->step = alone_step;

@@ -236,7 +236,7 @@ INLINE shmcoll_status op_prepare(struct op *op, enum collective kind, const stru
                                  struct view **views)
 {
     if (!network_handles(kind) && unlikely(comm->network))
-        return comm_require_one_node(comm, "this collective");
+        return refuse("it is not offered across nodes; use MPI's");
     if (is_irregular(kind) && unlikely(!*views) &&
         !(*views = malloc(2 * (size_t)comm->size * sizeof **views)))
         return out_of_memory();

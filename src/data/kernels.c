@@ -78,37 +78,36 @@ PAIR(f64_f64, double, double);
 #define MAXLOC(a, b) ((b).value > (a).value || WINS_TIE(a, b) ? (b) : (a))
 #define AS_IS(a) (a)
 #define DIVIDED(a) ((a) / divisor)
-#define BFLOAT16_DIVIDED(a) bfloat16_of_float(DIVIDED(a))
 
-/* A fold_kernel over elements of type T, which LOAD turns into A and STORE turns back. */
-#define FOLD_AS(name, T, A, OP, LOAD, STORE) \
+/* A fold_kernel over elements of type T. */
+#define FOLD_AS(name, T, OP, FINISH) \
     INLINE T name##_pair(T left, T right, unsigned divisor) \
     { \
-        const A a = LOAD(left), b = LOAD(right), result = OP(a, b); \
+        const T result = OP(left, right); \
         (void)divisor; \
-        return STORE(result); \
+        return FINISH(result); \
     } \
     INLINE void name##_block(T *out, const char *const *in, unsigned inputs, size_t at, \
                              size_t count, unsigned divisor) \
     { \
-        A sum[BLOCK / sizeof(A)]; \
+        T sum[BLOCK / sizeof(T)]; \
         (void)divisor; \
         for (size_t i = 0; i < count; i++) \
-            sum[i] = LOAD(((const T *)in[0])[at + i]); \
+            sum[i] = ((const T *)in[0])[at + i]; \
         for (unsigned k = 1; k < inputs; k++) \
             for (size_t i = 0; i < count; i++) { \
-                const A next = LOAD(((const T *)in[k])[at + i]); \
+                const T next = ((const T *)in[k])[at + i]; \
                 sum[i] = OP(sum[i], next); \
             } \
         for (size_t i = 0; i < count; i++) \
-            out[at + i] = STORE(sum[i]); \
+            out[at + i] = FINISH(sum[i]); \
     } \
     static __attribute__((noinline)) void name##_many( \
         T *out, const char *const *in, unsigned inputs, size_t count, unsigned divisor) \
     { \
         size_t at = 0; \
-        for (; count - at >= BLOCK / sizeof(A); at += BLOCK / sizeof(A)) \
-            name##_block(out, in, inputs, at, BLOCK / sizeof(A), divisor); \
+        for (; count - at >= BLOCK / sizeof(T); at += BLOCK / sizeof(T)) \
+            name##_block(out, in, inputs, at, BLOCK / sizeof(T), divisor); \
         for (; at < count; at++) \
             name##_block(out, in, inputs, at, 1, divisor); \
     } \
@@ -131,7 +130,7 @@ PAIR(f64_f64, double, double);
     }
 /* NOLINTEND(bugprone-macro-parentheses) */
 
-#define FOLD(T, OP) FOLD_AS(OP##_##T, T, T, OP, AS_IS, AS_IS)
+#define FOLD(T, OP) FOLD_AS(OP##_##T, T, OP, AS_IS)
 #define ORDERED(T) FOLD(T, MIN) FOLD(T, MAX)
 /* Signed types share these: the bits are the same, and unsigned overflow is defined. */
 #define UNSIGNED(T) \
@@ -139,9 +138,47 @@ PAIR(f64_f64, double, double);
     FOLD(T, SUM) \
     FOLD(T, WRAP) FOLD(T, LAND) FOLD(T, LOR) FOLD(T, LXOR) FOLD(T, BAND) FOLD(T, BOR) FOLD(T, BXOR)
 #define COMPLEX(T) FOLD(T, SUM) FOLD(T, PROD)
-#define REAL(T) ORDERED(T) COMPLEX(T) FOLD_AS(AVG_##T, T, T, SUM, AS_IS, DIVIDED)
+#define REAL(T) ORDERED(T) COMPLEX(T) FOLD_AS(AVG_##T, T, SUM, DIVIDED)
 #define LOCATED(T) FOLD(T, MINLOC) FOLD(T, MAXLOC)
-#define BFLOAT16(OP) FOLD_AS(OP##_b16, u16, float, OP, float_of_bfloat16, bfloat16_of_float)
+
+/* Two values at a time, as the halves of a 32-bit word: then no vector needs shuffling. */
+#define BFLOAT16(name, OP, FINISH) \
+    INLINE void name##_words(char *out, const char *const *in, unsigned inputs, size_t at, \
+                             size_t words, unsigned divisor) \
+    { \
+        float low[WORDS], high[WORDS]; \
+        (void)divisor; \
+        for (size_t i = 0; i < words; i++) { \
+            low[i] = low_bfloat16(((const u32 *)(in[0] + at))[i]); \
+            high[i] = high_bfloat16(((const u32 *)(in[0] + at))[i]); \
+        } \
+        for (unsigned k = 1; k < inputs; k++) \
+            for (size_t i = 0; i < words; i++) { \
+                const uint32_t word = ((const u32 *)(in[k] + at))[i]; \
+                const float next_low = low_bfloat16(word), next_high = high_bfloat16(word); \
+                low[i] = OP(low[i], next_low); \
+                high[i] = OP(high[i], next_high); \
+            } \
+        for (size_t i = 0; i < words; i++) \
+            ((u32 *)(out + at))[i] = rounded_for_bfloat16(FINISH(low[i])) >> 16 | \
+                                     (rounded_for_bfloat16(FINISH(high[i])) & 0xffff0000); \
+    } \
+    static void name(char *out, const char *const *in, unsigned inputs, size_t bytes, \
+                     unsigned divisor) \
+    { \
+        size_t at = 0; \
+        for (; at + WORDS * sizeof(u32) <= bytes; at += WORDS * sizeof(u32)) \
+            name##_words(out, in, inputs, at, WORDS, divisor); \
+        for (; at < bytes; at += sizeof(u16)) { \
+            float sum = float_of_bfloat16(*(const u16 *)(in[0] + at)); \
+            for (unsigned k = 1; k < inputs; k++) { \
+                const float next = float_of_bfloat16(*(const u16 *)(in[k] + at)); \
+                sum = OP(sum, next); \
+            } \
+            *(u16 *)(out + at) = bfloat16_of_float(FINISH(sum)); \
+        } \
+    }
+enum { WORDS = 32 };
 
 /* clang-format off */
 UNSIGNED(u8) UNSIGNED(u16) UNSIGNED(u32) UNSIGNED(u64)
@@ -150,8 +187,8 @@ REAL(f32) REAL(f64) REAL(f80)
 COMPLEX(c32) COMPLEX(c64) COMPLEX(c80)
 LOCATED(i16_i32) LOCATED(i32_i32) LOCATED(i64_i32) LOCATED(f32_i32)
 LOCATED(f64_i32) LOCATED(f80_i32) LOCATED(f32_f32) LOCATED(f64_f64)
-BFLOAT16(SUM) BFLOAT16(PROD) BFLOAT16(MIN) BFLOAT16(MAX)
-FOLD_AS(AVG_b16, u16, float, SUM, float_of_bfloat16, BFLOAT16_DIVIDED)
+BFLOAT16(SUM_b16, SUM, AS_IS) BFLOAT16(PROD_b16, PROD, AS_IS) BFLOAT16(AVG_b16, SUM, DIVIDED)
+BFLOAT16(MIN_b16, MIN, AS_IS) BFLOAT16(MAX_b16, MAX, AS_IS)
 
 static void widen(shmcoll_type type, char *floats, const char *halves, size_t count)
 /* clang-format on */
