@@ -27,6 +27,8 @@ $(BUILD)/tests/special/%: $(BUILD)/obj/tests/special/%.o $(DIRECT_SUPPORT) $(COR
 
 WRAPPED := malloc calloc mmap fopen dlopen memfd_create fchmod fstat ftruncate fallocate socket bind \
     connect listen getsockopt sendmsg recvmsg getrandom mbind pthread_create
+FAULTY := $(call objects,tests/support/faulty.c)
+$(BUILD)/tests/special/setup_faults: $(FAULTY)
 $(BUILD)/tests/special/setup_faults: WRAPS = $(WRAPPED:%=-Wl,--wrap=%)
 
 # The simulator's copy of the algorithms reports each message.
@@ -62,6 +64,11 @@ $(BUILD)/obj/$(1)/tests/%.o: LANGUAGE += -Itests
 $(BUILD)/tests/$(1)/%: $(BUILD)/obj/$(1)/tests/mpi/%.o $(SUPPORT)
 	@mkdir -p $$(@D)
 	$$(LINK) $$^ $$(MPI_LIBS_$(1)) -lm -o $$@
+
+mpi-tests: $(BUILD)/tests/$(1)/init_faults
+$(BUILD)/tests/$(1)/init_faults: $(BUILD)/obj/$(1)/tests/special/init_faults.o $(FAULTY) $(MPI_OBJECTS_$(1)) $(CORE)
+	@mkdir -p $$(@D)
+	$$(LINK) $$^ -Wl,--no-as-needed $$(MPI_LIBS_$(1)) $(LIBS) $(WRAPPED:%=-Wl,--wrap=%) -o $$@
 
 $(BUILD)/tests/$(1)/beside: $(BUILD)/obj/$(1)/tests/mpi/beside.o $(DIRECT_SUPPORT)
 $(BUILD)/tests/$(1)/beside_mpi: $(BUILD)/obj/$(1)/examples/mpi/beside_mpi.o

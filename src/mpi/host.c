@@ -4,6 +4,7 @@
 #include <link.h>
 #include <pthread.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -39,8 +40,12 @@ static void find_library(void)
 {
     const char *file = find_mpi_file();
     library = file ? dlopen(file, RTLD_LAZY | RTLD_NOLOAD) : NULL;
-    if (!file || !library)
+    if (!file)
         return;
+    if (!library) {
+        say("cannot open %s, although it is loaded", file);
+        abort(); /* before MPI_Init, some launchers end the job only for a signal */
+    }
     const char *family = strstr(base_name(file), "mpi_abi")      ? "mpiabi"
                          : dlsym(library, "ompi_mpi_comm_world") ? "openmpi"
                                                                  : "mpich";

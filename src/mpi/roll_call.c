@@ -59,7 +59,7 @@ static bool use_address(int fd, int rank, bool take)
 
 void roll_call_answer(void)
 {
-    const int rank = roll.socket < 0 ? identify_job() : -1;
+    const int rank = *roll.job ? -1 : identify_job();
     if (rank < 0)
         return;
     roll.socket = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
@@ -69,7 +69,8 @@ void roll_call_answer(void)
 
 int roll_call_find_absent(int world_size)
 {
-    if (roll.socket < 0 || roll.node_size != world_size)
+    /* A rank that failed to answer finds itself absent, as the others do. */
+    if ((!*roll.job && identify_job() < 0) || roll.node_size != world_size)
         return -1;
     const int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
     const uint64_t deadline = clock_now() + GRACE;

@@ -46,6 +46,18 @@ tunes() {
     prints 0 'tuning file prefers the host' under 2 SHMCOLL_TUNING="$WORK/tuning" "$SHMCOLL" run "$programs/cases" plain
 }
 
+# Each run ends well, or with a message where the other ranks could not be told.
+each_call_of_init_fails() {
+    local call=0 output
+    export SHMCOLL_JOIN_TIMEOUT=3
+    while output=$(mpiexec.mpich -n 1 "$programs/init_faults" $call $(($1 == 0)) \
+        : -n 1 "$programs/init_faults" $call $(($1 == 1)) 2>&1) || grep -E 'ran out of memory|cannot open' <<<"$output"; do
+        [[ -n $output ]] || { ((call > 50)) && return; }
+        call=$((call + 1))
+    done
+    echo "call $call: $output" && false
+}
+
 test_mpi() {
     export family=$1 mpiexec=$2 mpicc=$3 mpifort=$4 programs=$BUILD/tests/$1
     # shellcheck disable=SC2034 # check reads it
@@ -116,6 +128,9 @@ if unshare --net true 2>/dev/null; then
     check "one host name, but no way to share" one_rank_differs 0 'cannot reach the node' \
         "env -u MPI_LOCALNRANKS unshare --net $SHMCOLL run" env -u MPI_LOCALNRANKS
 fi
+for rank in 0 1; do
+    check "each failing call of MPI_Init on rank $rank" each_call_of_init_fails $rank
+done
 check "sessions only" ranks 2 cases sessions
 check "the wrong family" prints fails 'needs libshmcoll-mpich.so' \
     under 2 LD_PRELOAD="$BUILD/lib/libshmcoll-openmpi.so" "$programs/cases" plain
