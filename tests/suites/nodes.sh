@@ -8,7 +8,9 @@ unset OMPI_MCA_rmaps_base_oversubscribe
 
 crosses_once() {
     local sent
-    sent=$(tests/hosts openmpi 3,3 "$SHMCOLL" run "$BUILD/tests/openmpi/cases" one-bcast | awk '/^host0 sent/ { print $3 }')
+    prints 0 'accelerated 1 of 1' tests/hosts openmpi 3,3 env SHMCOLL_REPORT=1 \
+        "$SHMCOLL" run "$BUILD/tests/openmpi/cases" one-bcast | tee "$WORK/output"
+    sent=$(awk '/^host0 sent/ { print $3 }' "$WORK/output")
     echo "sent $sent"
     ((sent > 16 << 20 && sent < 17 << 20))
 }
@@ -36,5 +38,6 @@ for placement in packed spread; do
 done
 check "more leaders than ranks" tests/hosts openmpi 2,1 env SHMCOLL_LEADERS=4 "$programs/beside" 20 10000 2
 check "a bcast crosses the link once" crosses_once
-check "a late leader leaves nothing unsent" tests/hosts openmpi 2,2 "$SHMCOLL" run "$programs/cases" late-leader
+check "a late leader leaves nothing unsent" prints 0 'accelerated 1 of 1' \
+    tests/hosts openmpi 2,2 env SHMCOLL_REPORT=1 "$SHMCOLL" run "$programs/cases" late-leader
 check "a death ends the job" prints fails . tests/hosts openmpi 2,2 "$SHMCOLL" run "$programs/cases" death
