@@ -9,7 +9,7 @@ export kernel
 
 build_initramfs() {
     local root=$WORK/root hwloc
-    hwloc=$(/sbin/ldconfig -p | awk '/libhwloc.so.15 / { print $NF; exit }')
+    hwloc=$(/sbin/ldconfig -p | awk '/libhwloc.so.15 / && !found++ { print $NF }')
     mkdir -p "$root"/{proc,sys,dev}
     cp "$SHMCOLL" "$BUILD/tests/special/placement" "$(command -v busybox)" "$root"
     { echo "$hwloc"; ldd "$hwloc" "$root"/{shmcoll,placement,busybox} 2>/dev/null || true; } |
