@@ -70,9 +70,10 @@ $(BUILD)/tests/$(1)/init_faults: $(BUILD)/obj/$(1)/tests/special/init_faults.o $
 	@mkdir -p $$(@D)
 	$$(LINK) $$^ -Wl,--no-as-needed $$(MPI_LIBS_$(1)) $(LIBS) $(WRAPPED:%=-Wl,--wrap=%) -o $$@
 
-$(BUILD)/tests/$(1)/beside: $(BUILD)/obj/$(1)/tests/mpi/beside.o $(DIRECT_SUPPORT)
+$(BUILD)/tests/$(1)/beside $(BUILD)/tests/$(1)/survivors: $(BUILD)/tests/$(1)/%: \
+    $(BUILD)/obj/$(1)/tests/mpi/%.o $(DIRECT_SUPPORT)
 $(BUILD)/tests/$(1)/beside_mpi: $(BUILD)/obj/$(1)/examples/mpi/beside_mpi.o
-$(BUILD)/tests/$(1)/beside $(BUILD)/tests/$(1)/beside_mpi: $(BUILD)/lib/libshmcoll-$(1).so
+$(addprefix $(BUILD)/tests/$(1)/,beside survivors beside_mpi): $(BUILD)/lib/libshmcoll-$(1).so
 	@mkdir -p $$(@D)
 	$$(LINK) $$(filter %.o,$$^) $$(IN_PLACE) -lshmcoll-$(1) $$(MPI_LIBS_$(1)) -lm -o $$@
 endef

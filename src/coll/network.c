@@ -54,7 +54,7 @@ struct network *network_new(const int *node_names, int rank, int size,
     if (!network)
         return NULL;
     const size_t ranks = (size_t)size;
-    int *numbers = malloc((7 * ranks + 1) * sizeof *numbers);
+    int *numbers = malloc((8 * ranks + 1) * sizeof *numbers);
     network->line = numbers;
     network->sizes = calloc(ranks, sizeof *network->sizes);
     network->views = malloc(min_size(ranks, SHMCOLL_MAX_RANKS) * sizeof *network->views);
@@ -65,7 +65,8 @@ struct network *network_new(const int *node_names, int rank, int size,
     network->position = numbers + ranks;
     network->wire.send = (struct ranges){ NULL, numbers + 2 * ranks, numbers + 3 * ranks };
     network->wire.recv = (struct ranges){ NULL, numbers + 4 * ranks, numbers + 5 * ranks };
-    network->node_start = numbers + 6 * ranks;
+    network->world_ranks = numbers + 6 * ranks;
+    network->node_start = numbers + 7 * ranks;
     network->rank = rank;
     network->size = size;
     line_up(network, node_names);

@@ -3,37 +3,34 @@
 
 #include <stdlib.h>
 
-/* A wave is one segment for each lane. Only the node stages take the lanes in turn. */
-enum phase { LEARN_NODE_SIZES, LEARN_ALL_SIZES, PLAN, INWARD, ACROSS, OUTWARD };
+enum { DEPTH = 2 }; /* waves under way: one on the wire, and one entering or leaving the node */
 
 static const struct stages *stages_of(enum collective kind)
 {
-    return kind == BARRIER                       ? &barrier_stages
-           : kind == BCAST                       ? &bcast_stages
-           : kind >= REDUCE                      ? &reduction_stages
-           : kind == SCATTER || kind == SCATTERV ? &scatter_stages
-                                                 : &gather_stages;
+    return kind == BARRIER  ? &barrier_stages
+           : kind == BCAST  ? &bcast_stages
+           : kind >= REDUCE ? &reduction_stages
+                            : &allgather_stages;
 }
 
-struct op *inner_call(const struct leg *leg, enum collective kind, int root)
+struct op *inner_call(struct network *network, const struct op *op, enum collective kind, int root)
 {
-    struct op *inner = &leg->network->inner;
-    *inner = (struct op){ .team = leg->op->team, .kind = kind, .root = root };
-    return inner;
+    network->inner = (struct op){ .team = op->team, .kind = kind, .root = root };
+    return &network->inner;
 }
 
-void inner_start(const struct leg *leg)
+void inner_start(struct network *network)
 {
-    op_begin(&leg->network->inner, leg->network->inner.kind);
-    leg->network->busy = IN_NODE;
+    op_begin(&network->inner, network->inner.kind);
+    network->in_node = true;
 }
 
 void node_bcast(const struct leg *leg, int root, char *buffer, size_t bytes)
 {
-    struct op *inner = inner_call(leg, BCAST, root);
+    struct op *inner = inner_call(leg->network, leg->op, BCAST, root);
     inner->recv.first = (struct view){ buffer, bytes, NULL };
     inner->bytes = bytes;
-    inner_start(leg);
+    inner_start(leg->network);
 }
 
 void node_hand_over(const struct leg *leg, int from, int to, char *buffer, size_t bytes)
@@ -41,12 +38,12 @@ void node_hand_over(const struct leg *leg, int from, int to, char *buffer, size_
     const struct channel *channel = &leg->op->team->channel;
     if (from == to)
         return;
-    struct op *inner = inner_call(leg, GATHERV, to);
+    struct op *inner = inner_call(leg->network, leg->op, GATHERV, to);
     for (int rank = 0; rank < channel->size; rank++)
         leg->network->views[rank] = (struct view){ buffer, rank == from ? bytes : 0, NULL };
     inner->send.first = leg->network->views[channel->rank];
     inner->recv.each = leg->network->views;
-    inner_start(leg);
+    inner_start(leg->network);
 }
 
 struct wire_call *wire_call(const struct leg *leg, enum collective kind, char *from, char *to)
@@ -61,61 +58,23 @@ struct wire_call *wire_call(const struct leg *leg, enum collective kind, char *f
     return wire;
 }
 
+void wire_started(struct network *network, const struct op *op, shmcoll_status status)
+{
+    if (status)
+        channel_break(&op->team->channel, status);
+    network->on_wire = true;
+}
+
 void wire_start(const struct leg *leg)
 {
     struct network *network = leg->network;
-    const shmcoll_status status =
-        network->transport->start(network->transport, &network->wire, network->may_wait);
-    if (status)
-        channel_break(&leg->op->team->channel, status);
-    network->busy = ON_WIRE;
+    const bool may_wait = network->may_wait && network->pipeline.waves == 1;
+    wire_started(network, leg->op,
+                 network->transport->start(network->transport, &network->wire, may_wait));
 }
 
-static struct leg leg_of(struct network *network, struct op *op, int lane)
+void network_reserve(struct network *network, const struct op *op, size_t bytes)
 {
-    return (struct leg){ network,
-                         op,
-                         (network->segment + (size_t)lane) * network->piece,
-                         displace(network->staging, lane * (ptrdiff_t)network->lane_bytes),
-                         network_leader(network, lane),
-                         lane == network->lane,
-                         network->node == network->root_node };
-}
-
-/* In gatherv and scatterv a node learns its own ranks' sizes, and the root's node everyone's. */
-static void learn_sizes(struct network *network, struct op *op)
-{
-    const struct leg leg = leg_of(network, op, 0);
-    const bool scatters = op->kind == SCATTER || op->kind == SCATTERV;
-    const struct blocks *all = scatters ? &op->send : &op->recv;
-    const bool uneven = op->kind == GATHERV || op->kind == SCATTERV;
-    if (network->phase == LEARN_ALL_SIZES) {
-        if (uneven && leg.on_root_node)
-            node_bcast(&leg, node_rank_of(network, op->root), (char *)network->sizes,
-                       (size_t)network->size * sizeof(size_t));
-        return;
-    }
-    const bool knows_all = op->kind == ALLGATHERV || (uneven && network->rank == op->root);
-    for (int at = 0; at < network->size; at++)
-        network->sizes[at] = knows_all ? block_of(all, network->line[at]).bytes : op->bytes;
-    if (!uneven || leg.on_root_node)
-        return;
-    network->sizes[network->position[network->rank]] = (scatters ? op->recv : op->send).first.bytes;
-    struct op *inner = inner_call(&leg, ALLGATHER, 0);
-    inner->in_place = true;
-    inner->bytes = sizeof(size_t);
-    inner->recv = (struct blocks){ { (char *)&network->sizes[network->node_start[network->node]],
-                                     sizeof(size_t), NULL },
-                                   sizeof(size_t),
-                                   NULL };
-    inner_start(&leg);
-}
-
-static void plan(struct network *network, struct op *op)
-{
-    stages_of(op->kind)->plan(network, op);
-    network->lane_bytes = round_up(network->lane_bytes, CACHE_LINE);
-    const size_t bytes = network->lane_bytes * min_size(network->segments, (size_t)network->lanes);
     if (network->staging_bytes >= bytes)
         return;
     free(network->staging);
@@ -125,81 +84,121 @@ static void plan(struct network *network, struct op *op)
         channel_break(&op->team->channel, out_of_memory());
 }
 
-static void run(void (*stage)(const struct leg *), struct network *network, struct op *op, int lane)
+static void test_wire(struct network *network, const struct op *op)
 {
-    const struct leg leg = leg_of(network, op, lane);
+    bool done = false;
+    wire_started(network, op, network->transport->test(network->transport, &done));
+    network->on_wire = !done;
+}
+
+bool network_drive(struct op *op, bool (*advance_in_node)(struct network *, struct op *),
+                   bool (*advance_on_wire)(struct network *, struct op *))
+{
+    struct network *network = op->network;
+    const struct channel *channel = &op->team->channel;
+    for (bool moved = true; moved && !channel->fault;) {
+        if (network->on_wire)
+            test_wire(network, op);
+        moved = !network->on_wire && !channel->fault && advance_on_wire(network, op);
+        if (moved || channel->fault)
+            continue; /* the wire goes first, so that it is busy during the node's work */
+        if (network->in_node)
+            moved = !(network->in_node = !op_step(&network->inner));
+        else
+            moved = advance_in_node(network, op);
+    }
+    return !network->in_node && !network->on_wire && !channel->fault;
+}
+
+static int lanes_in(const struct network *network, size_t wave)
+{
+    return (int)min_size((size_t)network->lanes, network->segments - wave * (size_t)network->lanes);
+}
+
+static void run(void (*stage)(const struct leg *), struct network *network, struct op *op,
+                size_t wave, int lane)
+{
+    const size_t segment = wave * (size_t)network->lanes + (size_t)lane;
+    const size_t area = segment % (DEPTH * (size_t)network->lanes);
+    const struct leg leg = { network,
+                             op,
+                             segment * network->piece,
+                             displace(network->staging, (ptrdiff_t)(area * network->lane_bytes)),
+                             network_leader(network, lane),
+                             lane == network->lane,
+                             network->node == network->root_node };
     if (stage)
         stage(&leg);
 }
 
-/* Runs the next stage. False once there is none. */
-static bool advance(struct network *network, struct op *op)
+/*
+ * All ranks of a node take the same turns: a wave inward while there is room for one, and
+ * otherwise the oldest outward. A wave is counted once its last turn has ended.
+ */
+static bool advance_in_node(struct network *network, struct op *op)
 {
     const struct stages *stages = stages_of(op->kind);
-    if (network->phase > PLAN && network->segment >= network->segments)
+    struct pipeline *at = &network->pipeline;
+    const bool inward = at->waves_in < min_size(at->waves, at->waves_out + DEPTH);
+    size_t *wave = inward ? &at->waves_in : &at->waves_out;
+    const int turn = at->node_turn;
+    if (*wave == at->waves)
         return false;
-    const int lanes = (int)min_size((size_t)network->lanes, network->segments - network->segment);
-    const int turn = network->turn++;
-    int turns = 1;
-    switch (network->phase) {
-    case PLAN: plan(network, op); break;
-    case INWARD:
-        turns = lanes;
-        run(stages->to_leader, network, op, turn);
-        break;
-    case ACROSS:
-        turns = 2;
-        if (network->lane != NOBODY && network->lane < lanes)
-            run(turn ? stages->among_leaders_again : stages->among_leaders, network, op,
-                network->lane);
-        break;
-    case OUTWARD:
-        turns = 2 * lanes;
-        run(turn % 2 ? stages->deliver : stages->from_leader, network, op, turn / 2);
-        break;
-    default: learn_sizes(network, op);
+    if (turn == (inward ? 1 : 2) * lanes_in(network, *wave)) {
+        at->node_turn = 0;
+        ++*wave;
+        return true;
     }
-    if (network->turn == turns) {
-        network->turn = 0;
-        network->segment += network->phase == OUTWARD ? (size_t)lanes : 0;
-        network->phase = network->phase == OUTWARD ? INWARD : network->phase + 1;
-    }
+    if (inward)
+        run(stages->to_leader, network, op, *wave, turn);
+    else if (turn / 2 == network->lane && at->waves_across <= *wave)
+        return false;
+    else
+        run(turn % 2 ? stages->deliver : stages->from_leader, network, op, *wave, turn / 2);
+    at->node_turn++;
     return true;
 }
 
-static bool is_idle(struct network *network, struct channel *channel)
+static bool advance_on_wire(struct network *network, struct op *op)
 {
-    bool done = !channel->fault;
-    if (done && network->busy == IN_NODE) {
-        done = op_step(&network->inner);
-    } else if (done && network->busy == ON_WIRE) {
-        const shmcoll_status status = network->transport->test(network->transport, &done);
-        if (status)
-            channel_break(channel, status);
-        done &= !status;
-    }
-    if (done)
-        network->busy = IDLE;
-    return done;
+    const struct stages *stages = stages_of(op->kind);
+    struct pipeline *at = &network->pipeline;
+    if (network->lane == NOBODY || at->waves_across == at->waves_in ||
+        network->lane >= lanes_in(network, at->waves_across))
+        return false;
+    if (at->wire_turn == 2)
+        at->waves_across++;
+    else
+        run(at->wire_turn ? stages->among_leaders_again : stages->among_leaders, network, op,
+            at->waves_across, network->lane);
+    at->wire_turn = (at->wire_turn + 1) % 3;
+    return true;
 }
 
-static bool network_step(struct op *op)
+static bool pipeline_step(struct op *op)
 {
-    while (is_idle(op->network, &op->team->channel))
-        if (!advance(op->network, op))
-            return true;
-    return false;
+    return network_drive(op, advance_in_node, advance_on_wire);
+}
+
+static void pipeline_begin(struct network *network, struct op *op)
+{
+    const size_t lanes = (size_t)network->lanes;
+    op->step = pipeline_step;
+    stages_of(op->kind)->plan(network, op);
+    network->pipeline = (struct pipeline){ .waves = count_segments(network->segments, lanes) };
+    network->lane_bytes = round_up(network->lane_bytes, CACHE_LINE);
+    network_reserve(network, op, network->lane_bytes * min_size(network->segments, DEPTH * lanes));
 }
 
 void network_begin(struct network *network, struct op *op, bool may_wait)
 {
-    op->step = network_step;
     op->network = network;
     op->cursor.lent = false;
     network->may_wait = may_wait;
-    network->busy = IDLE;
-    network->phase = op->kind >= GATHER && op->kind <= ALLGATHERV ? LEARN_NODE_SIZES : PLAN;
-    network->turn = 0;
-    network->segment = 0;
+    network->in_node = network->on_wire = false;
     network->root_node = network_node_of(network, op->root);
+    if (op->kind >= GATHER && op->kind <= SCATTERV)
+        fan_begin(network, op);
+    else
+        pipeline_begin(network, op);
 }

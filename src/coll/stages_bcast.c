@@ -16,8 +16,8 @@ static char *payload(const struct leg *leg)
 
 static void arrive(const struct leg *leg)
 {
-    inner_call(leg, BARRIER, 0);
-    inner_start(leg);
+    inner_call(leg->network, leg->op, BARRIER, 0);
+    inner_start(leg->network);
 }
 
 static void meet(const struct leg *leg)

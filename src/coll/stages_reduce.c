@@ -84,13 +84,13 @@ static void reduce_in_node(const struct leg *leg)
     if (travels_unreduced(network, op)) {
         view_read(&op->operand, leg->start, bytes,
                   inbox(leg) + piece_offset(leg, network->position[network->rank]));
-        node_move_pieces(leg, GATHERV, inbox(leg));
+        node_gather_pieces(leg, inbox(leg));
         return;
     }
     char *operand = displace(op->operand.base, (ptrdiff_t)leg->start);
     if (op->operand.shape)
         view_read(&op->operand, leg->start, bytes, operand = leg->buffer);
-    struct op *inner = inner_call(leg, REDUCE, leg->leader);
+    struct op *inner = inner_call(leg->network, leg->op, REDUCE, leg->leader);
     inner->operand = (struct view){ operand, bytes, NULL };
     inner->bytes = bytes;
     inner->reducer = op->reducer;
@@ -101,7 +101,7 @@ static void reduce_in_node(const struct leg *leg)
     inner->in_place = leg->leads && partial == operand;
     if (leg->leads)
         inner->recv.first = (struct view){ partial, bytes, NULL };
-    inner_start(leg);
+    inner_start(leg->network);
 }
 
 static void set_range(const struct ranges *ranges, int node, size_t start, size_t bytes)
@@ -153,7 +153,7 @@ static void exchange_slices(const struct leg *leg)
 static void contribute(const struct leg *leg)
 {
     if (travels_unreduced(leg->network, leg->op))
-        wire_move_pieces(leg, leg->op->kind == ALLREDUCE ? ALLGATHERV : GATHERV, inbox(leg));
+        wire_gather_pieces(leg, leg->op->kind == ALLREDUCE, inbox(leg));
     else if (is_sliced(leg->network, leg->op))
         exchange_slices(leg);
     else

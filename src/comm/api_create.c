@@ -9,7 +9,7 @@
 
 struct party {
     int rank, size;
-    int peers[SHMCOLL_MAX_RANKS]; /* their ranks in the parent */
+    int *peers; /* their ranks in the parent */
     uint64_t invitation;
 };
 
@@ -125,20 +125,31 @@ static shmcoll_status exchange_offers(const shmcoll_comm *comm, const struct par
     return SHMCOLL_SUCCESS;
 }
 
+static shmcoll_status create_in_node(shmcoll_comm *comm, struct party *party, shmcoll_comm **result)
+{
+    TRY(number_invitation(comm, party));
+    shmcoll_comm *fresh = NULL;
+    comm_new(comm->job, party->size, &fresh);
+    board_offer offers[SHMCOLL_MAX_RANKS];
+    const shmcoll_status status = exchange_offers(comm, party, fresh ? fresh->offer : 0, offers);
+    if (status)
+        comm_abandon(fresh, false);
+    return status ? status : comm_complete(fresh, offers, party->rank, party->size, result);
+}
+
 shmcoll_status shmcoll_comm_create(shmcoll_comm *comm, const shmcoll_group *group,
                                    shmcoll_comm **result)
 {
     REQUIRE(comm);
     REQUIRE(group);
     REQUIRE(result);
-    struct party party = { 0 };
-    TRY(find_party(comm, group, &party));
-    TRY(number_invitation(comm, &party));
-    shmcoll_comm *fresh = *result = NULL;
-    comm_new(comm->job, party.size, &fresh);
-    board_offer offers[SHMCOLL_MAX_RANKS];
-    const shmcoll_status status = exchange_offers(comm, &party, fresh ? fresh->offer : 0, offers);
-    if (status)
-        comm_abandon(fresh, false);
-    return status ? status : comm_complete(fresh, offers, party.rank, party.size, result);
+    *result = NULL;
+    struct party party = { .peers = calloc((size_t)group->size + 1, sizeof(int)) };
+    shmcoll_status status = party.peers ? find_party(comm, group, &party) : out_of_memory();
+    if (!status)
+        status = comm->network
+                     ? comm->job->host.spanning->create(comm, party.peers, party.size, result)
+                     : create_in_node(comm, &party, result);
+    free(party.peers);
+    return status;
 }

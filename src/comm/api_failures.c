@@ -2,18 +2,26 @@
 #include "comm/wait.h"
 #include "ft/agree.h"
 
+#include <stdlib.h>
+
+static shmcoll_status check_not_expelled(const shmcoll_comm *comm)
+{
+    const struct channel *channel = comm_channel(comm);
+    return member_state(channel->segment, channel->segment->rank) == ALIVE
+               ? SHMCOLL_SUCCESS
+               : peer_failure(channel, channel->rank);
+}
+
 static shmcoll_status agree(shmcoll_comm *comm, struct agreement *agreement)
 {
     const struct channel *channel = comm_channel(comm);
-    TRY(comm_require_one_node(comm, "agreement"));
     agreement->channel = channel;
     agreement->round = ++comm->agreements;
     struct waiter waiter = { 0 };
     for (;;) {
         const bool done = member_state(channel->segment, channel->segment->rank) == ALIVE &&
                           agreement_step(agreement);
-        if (member_state(channel->segment, channel->segment->rank) != ALIVE)
-            return peer_failure(channel, channel->rank);
+        TRY(check_not_expelled(comm));
         if (done)
             return SHMCOLL_SUCCESS;
         if (agreement->phase == COLLECTING && agreement->awaited < channel->size &&
@@ -22,24 +30,58 @@ static shmcoll_status agree(shmcoll_comm *comm, struct agreement *agreement)
     }
 }
 
-shmcoll_status shmcoll_comm_failed(shmcoll_comm *comm, shmcoll_group **failed)
+static shmcoll_status mark_known_failed(shmcoll_comm *comm, uint64_t *failed)
+{
+    const struct channel *channel = comm_channel(comm);
+    const struct network *network = comm->network;
+    const int *ranks = network ? network->line + network->node_start[network->node] : NULL;
+    for (int peer = 0; peer < channel->size; peer++)
+        if (state_is_failed(member_probe(channel->segment, peer_member(channel, peer))))
+            bitmap_add(failed, (size_t)(ranks ? ranks[peer] : peer));
+    return network ? comm->job->host.spanning->mark_known_failed(comm, failed) : SHMCOLL_SUCCESS;
+}
+
+static shmcoll_status mark_agreed_failed(shmcoll_comm *comm, uint64_t *failed)
+{
+    struct agreement agreement = { 0 };
+    TRY(check_not_expelled(comm));
+    if (comm->network)
+        return comm->job->host.spanning->mark_agreed_failed(comm, failed);
+    TRY(agree(comm, &agreement));
+    memcpy(failed, agreement.failed, BITMAP_WORDS(comm->size) * sizeof *failed);
+    return SHMCOLL_SUCCESS;
+}
+
+static shmcoll_status group_marked(shmcoll_comm *comm,
+                                   shmcoll_status (*mark)(shmcoll_comm *, uint64_t *),
+                                   shmcoll_group **failed)
 {
     REQUIRE(comm);
     REQUIRE(failed);
-    const struct channel *channel = comm_channel(comm);
-    uint64_t known[BITMAP_WORDS(SHMCOLL_MAX_RANKS)] = { 0 };
-    for (int peer = 0; peer < channel->size; peer++)
-        if (state_is_failed(member_probe(channel->segment, peer_member(channel, peer))))
-            bitmap_add(known, (size_t)peer);
-    return comm_group_of(comm, known, failed);
+    uint64_t *bitmap = calloc(BITMAP_WORDS(comm->size), sizeof *bitmap);
+    shmcoll_status status = bitmap ? mark(comm, bitmap) : out_of_memory();
+    if (!status)
+        status = comm_group_of(comm, bitmap, failed);
+    free(bitmap);
+    return status;
+}
+
+shmcoll_status shmcoll_comm_failed(shmcoll_comm *comm, shmcoll_group **failed)
+{
+    return group_marked(comm, mark_known_failed, failed);
+}
+
+shmcoll_status shmcoll_comm_agree_failed(shmcoll_comm *comm, shmcoll_group **failed)
+{
+    return group_marked(comm, mark_agreed_failed, failed);
 }
 
 shmcoll_status shmcoll_comm_revoke(shmcoll_comm *comm)
 {
     REQUIRE(comm);
-    const struct channel *channel = comm_channel(comm);
-    if (member_state(channel->segment, channel->segment->rank) != ALIVE)
-        return peer_failure(channel, channel->rank);
+    TRY(check_not_expelled(comm));
+    if (comm->network)
+        TRY(comm->job->host.spanning->revoke(comm));
     comm_revoke(comm);
     return SHMCOLL_SUCCESS;
 }
@@ -48,26 +90,22 @@ shmcoll_status shmcoll_comm_agree(shmcoll_comm *comm, uint32_t *flag)
 {
     REQUIRE(comm);
     REQUIRE(flag);
+    TRY(check_not_expelled(comm));
+    if (comm->network)
+        return comm->job->host.spanning->agree(comm, flag);
     struct agreement agreement = { .flag = *flag };
     TRY(agree(comm, &agreement));
     *flag = agreement.flag;
     return SHMCOLL_SUCCESS;
 }
 
-shmcoll_status shmcoll_comm_agree_failed(shmcoll_comm *comm, shmcoll_group **failed)
-{
-    REQUIRE(comm);
-    REQUIRE(failed);
-    struct agreement agreement = { 0 };
-    TRY(agree(comm, &agreement));
-    return comm_group_of(comm, agreement.failed, failed);
-}
-
 shmcoll_status shmcoll_comm_shrink(shmcoll_comm *comm, shmcoll_comm **survivors)
 {
     REQUIRE(comm);
     REQUIRE(survivors);
-    TRY(comm_require_one_node(comm, "shrinking"));
+    TRY(check_not_expelled(comm));
+    if (comm->network)
+        return comm->job->host.spanning->shrink(comm, survivors);
     shmcoll_comm *fresh = NULL;
     comm_new(comm->job, comm->size, &fresh);
     struct agreement agreement = { .value = fresh ? fresh->offer : 0 };
@@ -85,9 +123,9 @@ shmcoll_status shmcoll_comm_shrink(shmcoll_comm *comm, shmcoll_comm **survivors)
             offers[size++] = agreement_value(&agreement, peer);
     }
     /* Expelled since the agreement, we may have read the ballots of a later one. */
-    if (member_state(&comm->job->segment, comm->job->segment.rank) != ALIVE) {
+    if (check_not_expelled(comm)) {
         comm_abandon(fresh, false);
-        return peer_failure(comm_channel(comm), comm->rank);
+        return SHMCOLL_ERR_EXPELLED;
     }
     return comm_complete(fresh, offers, rank, size, survivors);
 }

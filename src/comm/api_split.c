@@ -40,12 +40,14 @@ shmcoll_status shmcoll_comm_split(shmcoll_comm *comm, int colour, int key, shmco
 {
     REQUIRE(comm);
     REQUIRE(result);
-    TRY(comm_require_one_node(comm, "making a communicator or a persistent request"));
     if (colour < 0 && colour != SHMCOLL_UNDEFINED)
         return refuse("colour %d is negative", colour);
+    *result = NULL;
+    if (comm->network)
+        return comm->job->host.spanning->split(comm, colour, key, result);
     comm_drain(comm);
     TRY(comm_status(comm)); /* a board offered in vain can never be reused */
-    shmcoll_comm *fresh = *result = NULL;
+    shmcoll_comm *fresh = NULL;
     if (colour != SHMCOLL_UNDEFINED)
         comm_new(comm->job, comm->size, &fresh);
     struct application all[SHMCOLL_MAX_RANKS];
@@ -81,22 +83,27 @@ shmcoll_status shmcoll_comm_split_domain(shmcoll_comm *comm, shmcoll_domain doma
     if ((unsigned)domain >= DOMAINS)
         return refuse("%d is not a shmcoll_domain", (int)domain);
     const struct segment *segment = &comm->job->segment;
-    return shmcoll_comm_split(
-        comm, segment_member(segment, segment->rank)->place.in[domain] - NOWHERE, key, result);
+    const int within_node = segment_member(segment, segment->rank)->place.in[domain] - NOWHERE;
+    const int node = comm->network ? comm->network->node : 0;
+    return shmcoll_comm_split(comm, node * (MAX_CPUS + 1) + within_node, key, result);
+}
+
+static int world_rank_of(const shmcoll_comm *comm, int rank)
+{
+    const struct channel *channel = comm_channel(comm);
+    return comm->network ? comm->network->world_ranks[rank]
+                         : segment_member(channel->segment, peer_member(channel, rank))->world_rank;
 }
 
 shmcoll_status comm_group_of(const shmcoll_comm *comm, const uint64_t *chosen,
                              shmcoll_group **group)
 {
-    TRY(comm_require_one_node(comm, "a group"));
-    const struct channel *channel = comm_channel(comm);
-    int *members = group_new_members((size_t)channel->size), size = 0;
+    int *members = group_new_members((size_t)comm->size), size = 0;
     if (!members)
         return out_of_memory();
-    for (int peer = 0; peer < channel->size; peer++)
-        if (!chosen || bitmap_has(chosen, (size_t)peer))
-            members[size++] =
-                segment_member(channel->segment, peer_member(channel, peer))->world_rank;
+    for (int rank = 0; rank < comm->size; rank++)
+        if (!chosen || bitmap_has(chosen, (size_t)rank))
+            members[size++] = world_rank_of(comm, rank);
     return group_adopt(members, size, group);
 }
 

@@ -129,14 +129,8 @@ void comm_release(shmcoll_comm *comm)
 
 void comm_abandon_network(shmcoll_comm *comm)
 {
-    if (comm->network && comm->network->transport)
+    if (comm->network)
         comm->network->transport->abandon(comm->network->transport);
-}
-
-shmcoll_status comm_require_one_node(const shmcoll_comm *comm, const char *what)
-{
-    return comm->network ? refuse("%s is not offered across nodes; use MPI's", what)
-                         : SHMCOLL_SUCCESS;
 }
 
 static void destroy_list(shmcoll_comm *comm)

@@ -70,8 +70,6 @@ void comm_drain(shmcoll_comm *comm);
 shmcoll_status comm_finish(shmcoll_comm *comm, struct op *op);
 
 COLD void comm_abandon_network(shmcoll_comm *comm);
-/* Refuses `what` for a communicator across nodes. */
-shmcoll_status comm_require_one_node(const shmcoll_comm *comm, const char *what);
 
 INLINE shmcoll_status comm_status(shmcoll_comm *comm)
 {

@@ -5,11 +5,23 @@
 #include "shm/board.h"
 #include "shm/heap.h"
 
+/* What only MPI can do for a communicator across nodes. Bitmaps are by rank, and only added to. */
+struct spanning_calls {
+    shmcoll_status (*split)(shmcoll_comm *comm, int colour, int key, shmcoll_comm **result);
+    shmcoll_status (*create)(shmcoll_comm *comm, const int *ranks, int size, shmcoll_comm **result);
+    shmcoll_status (*revoke)(shmcoll_comm *comm);
+    shmcoll_status (*agree)(shmcoll_comm *comm, uint32_t *flag);
+    shmcoll_status (*mark_known_failed)(shmcoll_comm *comm, uint64_t *failed);
+    shmcoll_status (*mark_agreed_failed)(shmcoll_comm *comm, uint64_t *failed);
+    shmcoll_status (*shrink)(shmcoll_comm *comm, shmcoll_comm **survivors);
+};
+
 /* What a waiting rank owes the MPI underneath it. All NULL in the direct API. */
 struct host_hooks {
     void (*progress)(void);
     /* Whether the host has revoked the communicator that `comm` accelerates. */
     bool (*is_revoked)(const shmcoll_comm *comm);
+    const struct spanning_calls *spanning;
 };
 
 struct job {

@@ -1,12 +1,13 @@
 /* Builds the shared state for an MPI communicator, for the interposer and for shmcoll_mpi.h. */
-#include "mpi/interposer.h"
+#include "mpi/transport.h"
 #include "shmcoll_mpi.h"
 
 #include <stdlib.h>
 
 struct application {
     board_offer offer;
-    int node, can_lead;
+    int node, world_rank;
+    int64_t can_span;
 };
 
 void *need(void *memory)
@@ -18,18 +19,28 @@ void *need(void *memory)
     return memory;
 }
 
+int *translate_ranks(MPI_Group from, int size, MPI_Group to)
+{
+    int *translated = need(malloc(2 * (size_t)size * sizeof *translated)),
+        *ranks = translated + size;
+    for (int rank = 0; rank < size; rank++) {
+        ranks[rank] = rank;
+        translated[rank] = MPI_UNDEFINED;
+    }
+    host.Group_translate_ranks(from, size, ranks, to, translated);
+    return translated;
+}
+
 bool lies_within_world(MPI_Comm handle, int size)
 {
-    int *ranks = need(calloc(2 * (size_t)size, sizeof *ranks)), *in_world = ranks + size;
-    for (int rank = 0; rank < size; rank++)
-        ranks[rank] = rank;
     MPI_Group group;
     host.Comm_group(handle, &group);
-    bool within = !host.Group_translate_ranks(group, size, ranks, interposer.world_group, in_world);
+    int *in_world = translate_ranks(group, size, interposer.world_group);
     host.Group_free(&group);
+    bool within = true;
     for (int rank = 0; rank < size; rank++)
         within &= in_world[rank] != MPI_UNDEFINED;
-    free(ranks);
+    free(in_world);
     return within;
 }
 
@@ -40,6 +51,8 @@ static struct network *map_nodes(const struct application *all, int rank, int si
         names[peer] = all[peer].node;
     struct network *network = need(network_new(names, rank, size, interposer.job->settings));
     free(names);
+    for (int peer = 0; peer < size; peer++)
+        network->world_ranks[peer] = all[peer].world_rank;
     return network;
 }
 
@@ -48,23 +61,24 @@ static enum outcome connect_ranks(shmcoll_comm *fresh, MPI_Comm handle,
 {
     board_offer offers[SHMCOLL_MAX_RANKS];
     int rank, node_rank = 0, node_size = 0;
-    bool all_have_room = true, all_can_lead = true;
+    bool all_have_room = true, all_can_span = true;
     host.Comm_rank(handle, &rank);
     for (int peer = 0; peer < size; peer++) {
         all_have_room &= all[peer].offer != 0;
-        all_can_lead &= all[peer].can_lead;
+        all_can_span &= all[peer].can_span;
         node_rank = peer == rank ? node_size : node_rank;
         if (all[peer].node == interposer.node)
             offers[node_size++] = all[peer].offer;
     }
     const bool spans = node_size < size;
-    if (!all_have_room || (spans && (reach == ONE_NODE || !all_can_lead)))
+    if (!all_have_room || (spans && (reach == ONE_NODE || !all_can_span)))
         return all_have_room ? SEVERAL_NODES : MEMORY_CAP;
     struct network *network = spans ? map_nodes(all, rank, size) : NULL;
     const enum outcome outcome = !spans                                         ? ACCELERATED
                                  : network->nodes == size && reach != ANY_NODES ? NOTHING_SHARED
-                                 : leaders_connect(network, handle)             ? ACCELERATED
-                                                                                : SETUP_FAILED;
+                                 : transport_connect(network, handle, reach == ANY_NODES)
+                                     ? ACCELERATED
+                                     : SETUP_FAILED;
     if (outcome != ACCELERATED) {
         network_free(network);
         return outcome;
@@ -81,7 +95,7 @@ void *comm_connect_mpi(MPI_Comm handle, int size, enum reach reach)
     shmcoll_comm *fresh;
     comm_new(interposer.job, (int)min_size((size_t)size, SHMCOLL_MAX_RANKS), &fresh);
     const struct application own = { fresh ? fresh->offer : 0, interposer.node,
-                                     leaders_have_room() };
+                                     interposer.world_rank, transport_has_room() };
     struct application *all = need(malloc((size_t)size * sizeof *all));
     const enum outcome outcome =
         host.Allgather(&own, sizeof own, host.byte, all, sizeof own, host.byte, handle)
@@ -94,6 +108,24 @@ void *comm_connect_mpi(MPI_Comm handle, int size, enum reach reach)
     return as_state(outcome);
 }
 
+shmcoll_status comm_from_host(MPI_Comm handle, shmcoll_comm **comm)
+{
+    int size;
+    host.Comm_size(handle, &size);
+    void *state = comm_connect_mpi(handle, size, ANY_NODES);
+    *comm = is_outcome(state) ? NULL : state;
+    if (*comm && (*comm)->network && host.survives_failures)
+        (*comm)->host = (uintptr_t)transport_of(*comm)->signal;
+    if (*comm)
+        return SHMCOLL_SUCCESS;
+    if (state == as_state(SEVERAL_NODES))
+        return fail(SHMCOLL_ERR_MEMORY, "a rank holds too many communicators across nodes");
+    if (state == as_state(MEMORY_CAP))
+        return fail(SHMCOLL_ERR_MEMORY, "%s", outcome_reason(MEMORY_CAP));
+    return fail(host.survives_failures ? SHMCOLL_ERR_PROC_FAILED : SHMCOLL_ERR_SYSTEM,
+                "MPI failed while the ranks were connecting");
+}
+
 shmcoll_status shmcoll_comm_from_mpi(MPI_Comm mpi_comm, shmcoll_comm **comm)
 {
     REQUIRE(comm);
@@ -104,11 +136,7 @@ shmcoll_status shmcoll_comm_from_mpi(MPI_Comm mpi_comm, shmcoll_comm **comm)
     if (mpi_comm == host.null_comm || host.Comm_test_inter(mpi_comm, &is_inter) || is_inter ||
         host.Comm_size(mpi_comm, &size) || !lies_within_world(mpi_comm, size))
         return refuse("mpi_comm is not an intracommunicator within MPI_COMM_WORLD");
-    void *state = comm_connect_mpi(mpi_comm, size, ANY_NODES);
-    *comm = is_outcome(state) ? NULL : state;
-    return *comm ? SHMCOLL_SUCCESS
-                 : fail(state == as_state(MEMORY_CAP) ? SHMCOLL_ERR_MEMORY : SHMCOLL_ERR_SYSTEM,
-                        "%s", outcome_reason((enum outcome)(uintptr_t)state));
+    return comm_from_host(mpi_comm, comm);
 }
 
 shmcoll_status shmcoll_comm_node(const shmcoll_comm *comm, shmcoll_node_info *info)

@@ -42,12 +42,6 @@ INLINE bool needs_whole_buffer(enum collective kind, const struct op *op)
            op->bytes >= min_size(2 * KIB, op->team->slice_from);
 }
 
-/* Across nodes, bundling large blocks at the leaders only adds copies. */
-INLINE bool is_better_unbundled(enum collective kind, const shmcoll_comm *comm, const struct op *op)
-{
-    return (kind == GATHER || kind == SCATTER) && unlikely(comm->network) && op->bytes >= 128 * KIB;
-}
-
 INLINE int run_prepared(shmcoll_comm *comm, struct op *op, enum collective kind)
 {
     if (unlikely(comm == interposer.alone)) /* threads share it, so it keeps no state */
@@ -71,8 +65,6 @@ INLINE int dispatch_blocking(enum collective kind, const struct call *call, MPI_
         op_prepare(&op, kind, call, comm, &mpi_binding, comm->size == 1 ? &views : &comm->views);
     if (unlikely(status || is_rejected_alias(kind, call, &op) || needs_whole_buffer(kind, &op)))
         return reject(comm, kind, BLOCKING, status);
-    if (is_better_unbundled(kind, comm, &op))
-        return decline(kind, BLOCKING, SEVERAL_NODES);
     return unlikely(interposer.attentive) ? run_attentively(comm, &op)
                                           : run_prepared(comm, &op, kind);
 }

@@ -30,7 +30,7 @@ int raise_code(const shmcoll_comm *comm, int code)
 int raise_status(const shmcoll_comm *comm, shmcoll_status status)
 {
 #ifdef OPEN_MPI
-    const bool has_failure_classes = host_survives_failures();
+    const bool has_failure_classes = host.Comm_is_revoked;
 #else
     const bool has_failure_classes = true;
 #endif

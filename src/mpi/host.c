@@ -88,17 +88,33 @@ void *host_global(const char *name)
 
 #define RESOLVE(name) &&(*(void **)&host.name = in_library("PMPI_" #name))
 
+#define RESOLVE_EXTENSION(name) (*(void **)&host.name = in_library("PMPIX_" #name))
+
+static bool runs_with_ulfm(void)
+{
+#ifdef OPEN_MPI
+    enum { FAULT_TOLERANCE_KEY = 12 }; /* MPI_FT, which the headers of release 4 lack */
+    int *enabled, found = 0;
+    return RESOLVE_EXTENSION(Comm_is_revoked) && RESOLVE_EXTENSION(Comm_revoke) &&
+           RESOLVE_EXTENSION(Comm_get_failed) && RESOLVE_EXTENSION(Comm_iagree) &&
+           RESOLVE_EXTENSION(Comm_shrink) &&
+           !host.Comm_get_attr(host.world, FAULT_TOLERANCE_KEY, &enabled, &found) && found &&
+           *enabled;
+#else
+    return false;
+#endif
+}
+
 bool host_open(void)
 {
     if (!(true HOST_FUNCTIONS(RESOLVE)))
         return false;
-    *(void **)&host.Comm_is_revoked = in_library("PMPIX_Comm_is_revoked");
-    *(void **)&host.Comm_revoke = in_library("PMPIX_Comm_revoke");
     host.world = MPI_COMM_WORLD;
     host.null_comm = MPI_COMM_NULL;
     host.byte = MPI_BYTE;
     host.null_type = MPI_DATATYPE_NULL;
     host.null_request = MPI_REQUEST_NULL;
+    host.survives_failures = runs_with_ulfm();
     return true;
 }
 

@@ -43,6 +43,7 @@ enum { HOST_PROC_FAILED = MPIX_ERR_PROC_FAILED, HOST_REVOKED = MPIX_ERR_REVOKED 
     X(Recv_init) X(Reduce_local) X(Request_free) X(Request_get_status) X(Comm_get_name) X(Comm_set_name) \
     X(Test) X(Type_create_keyval) X(Type_free) \
     X(Type_get_extent) X(Type_get_true_extent) X(Type_set_attr) X(Type_size) X(Wait) \
+    X(Comm_get_attr) X(Group_incl) X(Iallreduce) \
     DECODING_FUNCTIONS(X)
 /* clang-format on */
 
@@ -51,6 +52,10 @@ struct host {
     HOST_FUNCTIONS(HOST_MEMBER)
     int (*Comm_is_revoked)(MPI_Comm comm, int *flag); /* NULL without ULFM */
     int (*Comm_revoke)(MPI_Comm comm);
+    int (*Comm_get_failed)(MPI_Comm comm, MPI_Group *failed);
+    int (*Comm_iagree)(MPI_Comm comm, int *flag, MPI_Request *request);
+    int (*Comm_shrink)(MPI_Comm comm, MPI_Comm *survivors);
+    bool survives_failures; /* it has ULFM, and the job was started with it */
     MPI_Comm world, null_comm;
     MPI_Datatype byte, null_type;
     MPI_Request null_request;
@@ -62,11 +67,6 @@ bool host_open(void);
 void *host_global(const char *name);
 bool host_has(const char *name);
 bool library_is_loaded(const char *name);
-
-INLINE bool host_survives_failures(void)
-{
-    return host.Comm_is_revoked;
-}
 
 /* One of our exported functions, and where it sends the calls that it declines. */
 struct entry {

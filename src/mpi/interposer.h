@@ -66,8 +66,11 @@ enum reach { ONE_NODE, SHARED_NODES, ANY_NODES };
 void *comm_connect_mpi(MPI_Comm handle, int size, enum reach reach);
 /* Spawned or connected processes may not have shmcoll at all. */
 bool lies_within_world(MPI_Comm handle, int size);
-bool leaders_have_room(void);
-bool leaders_connect(struct network *network, MPI_Comm handle);
+/* The rank in `to` of each rank of `from`, for the caller to free. */
+int *translate_ranks(MPI_Group from, int size, MPI_Group to);
+/* shmcoll_comm_from_mpi, without its checks. */
+shmcoll_status comm_from_host(MPI_Comm handle, shmcoll_comm **comm);
+extern const struct spanning_calls spanning_calls;
 /* Ends the process if `memory` is NULL: for small allocations that other ranks are waiting on. */
 __attribute__((returns_nonnull)) void *need(void *memory);
 const char *outcome_reason(enum outcome outcome);

@@ -118,7 +118,7 @@ static shmcoll_status join_node(struct job **job)
     TRY(status);
     TRY(settings_compare(settings_get()->value, interposer.world_rank, first));
     TRY(job_enrol(*job, size, interposer.world_rank,
-                  (struct host_hooks){ host_progress, host_has_revoked }));
+                  (struct host_hooks){ host_progress, host_has_revoked, &spanning_calls }));
     TRY(comm_new(*job, 1, &interposer.alone));
     return datatypes_start();
 }

@@ -1,5 +1,4 @@
-/* shmcoll_mpi.h on any placement: random calls, blocking and not.    beside BATCHES LARGEST NODES
- */
+/* shmcoll_mpi.h on any placement.    beside BATCHES LARGEST NODES */
 #include "coll/network.h"
 #include "shmcoll_mpi.h"
 #include "support/direct.h"
@@ -27,7 +26,7 @@ static void play_pair(shmcoll_comm *comm, uint64_t *seed, size_t largest)
     }
 }
 
-/* Longer than a segment for each of two leaders, and not a multiple of anything. */
+/* Longer than the pipeline of two leaders, and not a multiple of anything. */
 static void play_long_calls(shmcoll_comm *comm, int rank, int size)
 {
     for (enum collective kind = BCAST; kind < COLLECTIVES; kind++) {
@@ -42,12 +41,76 @@ static void play_long_calls(shmcoll_comm *comm, int rank, int size)
                                       .in_place = kind % 2 == 0,
                                       .type = SHMCOLL_INT64,
                                       .op = OP_SUM,
-                                      .count = 229377 },
+                                      .count = 327681 },
                    rank, NULL);
         OK(play_direct(&part, comm, PLAY_BLOCKING, NULL));
         part_check(&part);
         part_free(&part, NULL);
     }
+}
+
+static void expect_world_ranks(shmcoll_comm *comm, int stride)
+{
+    int rank, size, world_rank, first;
+    shmcoll_group *group;
+    MPI_Comm_rank(MPI_COMM_WORLD, &world_rank);
+    OK(shmcoll_comm_rank(comm, &rank));
+    OK(shmcoll_comm_size(comm, &size));
+    OK(shmcoll_comm_group(comm, &group));
+    first = world_rank;
+    OK(shmcoll_bcast(&first, 1, SHMCOLL_INT32, 0, comm));
+    EXPECT(world_rank == first + rank * stride);
+    for (int i = 0; i < size; i++) {
+        OK(shmcoll_group_to_world(group, i, &world_rank));
+        EXPECT(world_rank == first + i * stride);
+    }
+    OK(shmcoll_group_free(&group));
+    OK(shmcoll_comm_free(&comm));
+}
+
+static void make_communicators(shmcoll_comm *world, int rank, int size)
+{
+    shmcoll_comm *made;
+    shmcoll_node_info info;
+    OK(shmcoll_comm_dup(world, &made));
+    expect_world_ranks(made, 1);
+    OK(shmcoll_comm_split(world, rank ? rank % 2 : SHMCOLL_UNDEFINED, -rank, &made));
+    EXPECT(!made == !rank);
+    if (made)
+        expect_world_ranks(made, -2);
+    OK(shmcoll_comm_split_domain(world, SHMCOLL_DOMAIN_PACKAGE, 0, &made));
+    OK(shmcoll_comm_node(made, &info));
+    EXPECT(info.nodes == 1);
+    OK(shmcoll_comm_free(&made));
+
+    shmcoll_group *all, *ends;
+    OK(shmcoll_comm_group(world, &all));
+    OK(shmcoll_group_include(all, 2, (int[]){ size - 1, 0 }, &ends));
+    if (rank == 0 || rank == size - 1) {
+        OK(shmcoll_comm_create(world, ends, &made));
+        expect_world_ranks(made, 1 - size);
+    }
+    OK(shmcoll_group_free(&ends));
+    OK(shmcoll_group_free(&all));
+}
+
+/* Odd ranks reach the barrier only once the others have advanced their request from inside it. */
+static void progress_from_a_blocking_call(shmcoll_comm *comm, int rank, int size)
+{
+    int sum;
+    shmcoll_request *request;
+    OK(shmcoll_allreduce_init(&rank, &sum, 1, SHMCOLL_INT32, SHMCOLL_SUM, comm, &request));
+    for (int round = 0; round < 2; round++) {
+        sum = -1;
+        usleep(rank % 2 ? 10000 : 0);
+        OK(shmcoll_start(request));
+        if (rank % 2)
+            OK(shmcoll_wait(&request));
+        OK(shmcoll_barrier(comm));
+        OK(shmcoll_wait(&request));
+        EXPECT(sum == size * (size - 1) / 2);
+    }
+    OK(shmcoll_request_free(&request));
 }
 
 int main(int argc, char **argv)
@@ -71,6 +134,9 @@ int main(int argc, char **argv)
         for (long batch = 0; batch < argument(argc, argv, 1, 50); batch++)
             play_pair(comm, &seed, (size_t)argument(argc, argv, 2, 20000));
         play_long_calls(comm, rank, size);
+        progress_from_a_blocking_call(comm, rank, size);
+        if (!shuffled)
+            make_communicators(comm, rank, size);
         OK(shmcoll_comm_free(&comm));
     }
     PMPI_Barrier(MPI_COMM_WORLD); /* so that a report means that all ranks passed */

@@ -80,7 +80,9 @@ test_mpi() {
     check callbacks accelerates '2 of 3' ranks 2 cases callbacks
     [[ -n ${NO_ARGUMENT_CHECKS:-} ]] || check erroneous-calls accelerates '1 of 7' ranks 2 cases erroneous-calls
     check mismatch prints fails 'called (bcast .* allreduce|allreduce .* bcast)' ranks 2 cases mismatch
-    check "a death ends the job" prints fails . ranks 3 cases death
+    # The shell keeps the launcher from seeing the death, and so from ending the job for us.
+    check "a death ends the job" prints_in_time 'rank 2 \(world rank 2, pid [0-9]+\) died' \
+        "$mpiexec" -n 3 "$SHMCOLL" run --mpi "$family" sh -c "$programs/cases death || sleep 2"
     check "a stall is named and awaited" prints 0 'rank 1 \(pid [0-9]+\) has had no heartbeat' \
         under 2 SHMCOLL_STALL_TIMEOUT=0.5 "$SHMCOLL" run "$programs/cases" stall
     check "the memory cap" prints 0 'SHMCOLL_MEMORY is used up' \
@@ -111,14 +113,6 @@ test_mpi() {
 
 if [[ -n ${MPIEXEC:-} ]]; then
     test_mpi "${FAMILY:?}" "$MPIEXEC" "${MPICC:?}" "${MPIFORT:-}"
-    if "$MPIEXEC" --version 2>&1 | grep -q 'Open MPI) [5-9]'; then
-        check "ULFM recovery" accelerates '10[0-9] of 10[0-9]' \
-            "$MPIEXEC" --with-ft ulfm -n 4 env SHMCOLL_REPORT=1 "$SHMCOLL" run "$programs/ulfm"
-        for victim in 1 2; do
-            ((EUID > 0)) || check "ULFM across nodes, losing rank $victim" prints 0 'rank 3 recovered' \
-                tests/hosts openmpi 2,2 --with-ft ulfm "$SHMCOLL" run "$programs/ulfm" "$victim"
-        done
-    fi
     [[ -z ${MPI_PYTHON:-} ]] || check mpi4py accelerates '8 of 8' under 3 "$SHMCOLL" run "$MPI_PYTHON" tests/mpi/bindings.py
     return
 fi

@@ -16,13 +16,7 @@ crosses_once() {
 }
 
 # Over TCP, Debian's MPICH often hangs late in MPI_Finalize, with or without us. The report comes first.
-reports() {
-    tests/hosts "$2" "$3" env SHMCOLL_REPORT=1 "${@:4}" >"$WORK/output" 2>&1 &
-    local job=$!
-    until grep -q 'pages of rank 0' "$WORK/output" || ! kill -0 "$job" 2>/dev/null; do sleep 0.2; done
-    kill -KILL "$job" 2>/dev/null || true
-    prints 0 "$1" cat "$WORK/output"
-}
+reports() { prints_in_time "$1" tests/hosts "$2" "$3" env SHMCOLL_REPORT=1 "${@:4}"; }
 
 for family in openmpi mpich; do
     programs=$BUILD/tests/$family
@@ -40,4 +34,9 @@ check "more leaders than ranks" tests/hosts openmpi 2,1 env SHMCOLL_LEADERS=4 "$
 check "a bcast crosses the link once" crosses_once
 check "a late leader leaves nothing unsent" prints 0 'accelerated 1 of 1' \
     tests/hosts openmpi 2,2 env SHMCOLL_REPORT=1 "$SHMCOLL" run "$programs/cases" late-leader
-check "a death ends the job" prints fails . tests/hosts openmpi 2,2 "$SHMCOLL" run "$programs/cases" death
+check "large calls with derived types on 2+2+1" reports 'accelerated ([0-9]+) of \1 ' openmpi 2,2,1 \
+    "$SHMCOLL" run "$programs/random" 12 6000000 5 1
+check "agreement without ULFM" prints 0 '4 survivors finished' tests/hosts openmpi 2,2 "$programs/survivors"
+# The shell keeps the launcher from seeing the death, and so from ending the job for us.
+check "a death ends the job" prints fails 'world rank 3, pid [0-9]+\) died; ending the job' tests/hosts openmpi 2,2 \
+    "$SHMCOLL" run --mpi openmpi sh -c "$programs/cases death || sleep 60"

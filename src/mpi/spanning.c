@@ -1,0 +1,158 @@
+/* Splitting and recovery for the communicators of shmcoll_mpi.h that span nodes. */
+#include "mpi/transport.h"
+
+#include <stdlib.h>
+
+static MPI_Comm ranks_of(const shmcoll_comm *comm)
+{
+    return transport_of(comm)->ranks;
+}
+
+/* Connects what a constructor made, and ends the waits of any rank that a failure left behind. */
+static shmcoll_status adopt(MPI_Comm handle, shmcoll_comm **result)
+{
+    const shmcoll_status status = comm_from_host(handle, result);
+    if (status && status != SHMCOLL_ERR_MEMORY && host.survives_failures)
+        host.Comm_revoke(handle);
+    return status;
+}
+
+static shmcoll_status finish_making(shmcoll_comm *parent, int code, MPI_Comm handle,
+                                    shmcoll_comm **result)
+{
+    if (code != MPI_SUCCESS) {
+        channel_break(comm_channel(parent), status_of_host(code));
+        return comm_status(parent);
+    }
+    if (handle == host.null_comm)
+        return SHMCOLL_SUCCESS;
+    const shmcoll_status status = adopt(handle, result);
+    host.Comm_free(&handle);
+    return status;
+}
+
+static shmcoll_status split(shmcoll_comm *comm, int colour, int key, shmcoll_comm **result)
+{
+    MPI_Comm handle = host.null_comm;
+    TRY(shmcoll_barrier(comm)); /* our requests stand still once we wait inside the host */
+    const int code = host.Comm_split(
+        ranks_of(comm), colour == SHMCOLL_UNDEFINED ? MPI_UNDEFINED : colour, key, &handle);
+    return finish_making(comm, code, handle, result);
+}
+
+static shmcoll_status create(shmcoll_comm *comm, const int *ranks, int size, shmcoll_comm **result)
+{
+    MPI_Comm handle = host.null_comm;
+    MPI_Group all, chosen;
+    comm_drain(comm);
+    TRY(comm_status(comm));
+    host.Comm_group(ranks_of(comm), &all);
+    host.Group_incl(all, size, ranks, &chosen);
+    const int code = host.Comm_create_group(ranks_of(comm), chosen, 1, &handle);
+    host.Group_free(&chosen);
+    host.Group_free(&all);
+    return finish_making(comm, code, handle, result);
+}
+
+static shmcoll_status revoke_everywhere(shmcoll_comm *comm)
+{
+    if (!host.survives_failures)
+        return refuse("revoking across nodes needs an MPI with ULFM, such as Open MPI 5 under "
+                      "mpiexec --with-ft ulfm");
+    return status_of_host(host.Comm_revoke(transport_of(comm)->signal));
+}
+
+/* ULFM reports the deaths that it meets as an error, and still agrees. */
+static shmcoll_status agree_over(MPI_Comm handle, uint32_t *flag)
+{
+    MPI_Request request;
+    struct waiter waiter = { 0 };
+    int code = host.survives_failures ? host.Comm_iagree(handle, (int *)flag, &request)
+                                      : host.Iallreduce(MPI_IN_PLACE, flag, 1, MPI_UINT32_T,
+                                                        MPI_BAND, handle, &request);
+    for (int done = 0; !code && !done; waiter_pause(&waiter, interposer.job, 0))
+        code = host.Test(&request, &done, MPI_STATUS_IGNORE);
+    const shmcoll_status status = status_of_host(code);
+    return status == SHMCOLL_ERR_PROC_FAILED ? SHMCOLL_SUCCESS : status;
+}
+
+static shmcoll_status agree(shmcoll_comm *comm, uint32_t *flag)
+{
+    comm_status(comm); /* a rank that still waits for us in a broken call must get here too */
+    return agree_over(ranks_of(comm), flag);
+}
+
+static shmcoll_status shrink_host(MPI_Comm handle, MPI_Comm *survivors)
+{
+    int rank;
+    host.Comm_rank(handle, &rank);
+    TRY(status_of_host(host.survives_failures ? host.Comm_shrink(handle, survivors)
+                                              : host.Comm_split(handle, 0, rank, survivors)));
+    return status_of_host(host.Comm_set_errhandler(*survivors, MPI_ERRORS_RETURN));
+}
+
+/* Marks the ranks of `comm` that are in `group`, or those that are not. */
+static void mark(const shmcoll_comm *comm, MPI_Group group, bool inside, uint64_t *bitmap)
+{
+    MPI_Group all;
+    host.Comm_group(ranks_of(comm), &all);
+    int *places = translate_ranks(all, comm->size, group);
+    for (int rank = 0; rank < comm->size; rank++)
+        if ((places[rank] != MPI_UNDEFINED) == inside)
+            bitmap_add(bitmap, (size_t)rank);
+    free(places);
+    host.Group_free(&all);
+    host.Group_free(&group);
+}
+
+static shmcoll_status mark_known_failed(shmcoll_comm *comm, uint64_t *failed)
+{
+    MPI_Group group;
+    if (!host.survives_failures)
+        return SHMCOLL_SUCCESS;
+    host_progress();
+    TRY(status_of_host(host.Comm_get_failed(ranks_of(comm), &group)));
+    mark(comm, group, true, failed);
+    return SHMCOLL_SUCCESS;
+}
+
+static shmcoll_status mark_agreed_failed(shmcoll_comm *comm, uint64_t *failed)
+{
+    MPI_Comm survivors;
+    MPI_Group group;
+    TRY(agree(comm, &(uint32_t){ 0 }));
+    TRY(shrink_host(ranks_of(comm), &survivors));
+    host.Comm_group(survivors, &group);
+    mark(comm, group, false, failed);
+    host.Comm_free(&survivors);
+    return SHMCOLL_SUCCESS;
+}
+
+/* A death while the survivors connect fails only some of them, so they vote, and all try again. */
+static shmcoll_status shrink(shmcoll_comm *comm, shmcoll_comm **result)
+{
+    enum { CONNECTED = 1, HAS_MEMORY = 2, ATTEMPTS = 64 };
+    TRY(agree(comm, &(uint32_t){ 0 }));
+    for (int attempt = 0; attempt < ATTEMPTS; attempt++) {
+        MPI_Comm survivors;
+        TRY(shrink_host(ranks_of(comm), &survivors));
+        shmcoll_comm *fresh;
+        const shmcoll_status own = adopt(survivors, &fresh);
+        uint32_t votes = (own ? 0 : CONNECTED) | (own == SHMCOLL_ERR_MEMORY ? 0 : HAS_MEMORY);
+        const shmcoll_status status = agree_over(survivors, &votes);
+        host.Comm_free(&survivors);
+        if (!status && votes & CONNECTED) {
+            *result = fresh;
+            return SHMCOLL_SUCCESS;
+        }
+        shmcoll_comm_free(&fresh);
+        TRY(status);
+        if (!(votes & HAS_MEMORY))
+            return fail(SHMCOLL_ERR_MEMORY, "a survivor has no room for another communicator");
+    }
+    return fail(SHMCOLL_ERR_SYSTEM, "the survivors could not connect in %d attempts", ATTEMPTS);
+}
+
+const struct spanning_calls spanning_calls = {
+    split, create, revoke_everywhere, agree, mark_known_failed, mark_agreed_failed, shrink
+};
