@@ -8,7 +8,7 @@
 #include "coll/stages.h"
 
 #define BUNDLE_BYTES (4 * SEGMENT_BYTES)
-#define LARGE_FROM (32 * KIB)
+#define LARGEST_BUNDLED (8 * KIB) /* beyond it, a bundle's rendezvous costs what it saves */
 
 enum phase { TELL_SIZES, LAY_OUT, IN_THE_NODE, NODE_DONE };
 
@@ -19,7 +19,8 @@ static bool scatters(const struct op *op)
 
 static bool is_bundled(const struct network *network, int node, size_t bytes)
 {
-    return bytes < min_size(LARGE_FROM, BUNDLE_BYTES / (size_t)network_node_size(network, node));
+    return bytes <=
+           min_size(LARGEST_BUNDLED, BUNDLE_BYTES / (size_t)network_node_size(network, node));
 }
 
 static bool is_root(const struct network *network, const struct op *op)
