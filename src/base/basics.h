@@ -70,6 +70,16 @@ INLINE void clock_sleep(uint64_t nanoseconds)
     nanosleep(&duration, NULL);
 }
 
+/* Later instructions do not begin, even on speculation, until the earlier ones have ended. */
+INLINE void cpu_await_earlier(void)
+{
+#if defined(__x86_64__)
+    __builtin_ia32_lfence();
+#elif defined(__aarch64__)
+    __asm__ volatile("isb" ::: "memory");
+#endif
+}
+
 INLINE void cpu_relax(void)
 {
 #if defined(__x86_64__)

@@ -47,6 +47,7 @@ void team_connect(struct team *team, const struct segment *segment, const struct
                   int rank, int size)
 {
     channel_init(&team->channel, segment, team->peers, rank, size);
+    team->channel.pace.enabled = !node_is_crowded(segment);
     team->slice_from = settings->value[SET_SLICE_FROM];
     if (size == 2) /* slicing then saves no transfer, only arithmetic */
         team->slice_from *= 16;

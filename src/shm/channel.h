@@ -13,6 +13,7 @@
 
 #include "data/copy.h"
 #include "shm/board.h"
+#include "shm/pace.h"
 #include "shm/signature.h"
 
 enum {
@@ -21,7 +22,7 @@ enum {
     EVERYONE = UINT16_MAX, /* as a count of peers */
     NOT_LISTED = UINT16_MAX,
     NOBODY = -1,
-    LOOKAHEAD = 6,        /* calls */
+    WRITE_AHEAD = 2,      /* calls */
     WINDOW = 16,          /* buffers that a writer may be ahead by */
     SCRUB_CALLS = 1 << 21 /* keys keep 24 bits of the call; see channel_scrub */
 };
@@ -82,6 +83,8 @@ struct channel {
     uint64_t last_move; /* attempts fail beyond it, so that a background step ends soon */
     /* Messages in a row that we posted without reading one, or read without having to wait. */
     unsigned posts_in_a_row, reads_in_a_row;
+    uint64_t
+        reading_since; /* the call after which we last posted, or last let a writer get ahead */
     const _Atomic uint32_t *alarm;
     uint32_t alarm_seen;
     shmcoll_status fault; /* once set, it stays; the text is on the board */
@@ -90,6 +93,7 @@ struct channel {
     int awaited_writer, awaited_reader;
     uint64_t awaited_message, awaited_receipt;
 
+    struct pace pace;
     struct supply supply;
     struct sent sent[RING];
 };
@@ -132,10 +136,8 @@ bool channel_claim(struct channel *channel, struct letter *letter, const struct 
 /* Frees a buffer that its readers will never release. Harmless if they have. */
 void claim_abandon(struct claim claim);
 
-/* In a run of one-way calls, these start fetching the lines that later calls will need. */
-void channel_write_ahead(struct channel *channel, const struct letter *letter);
-void channel_read_ahead(const struct channel *channel, int peer, const struct slot *slot,
-                        size_t bytes);
+/* In a run of one-way calls, starts fetching the lines that later calls will need. */
+void channel_read_ahead(struct channel *channel, int peer, const struct slot *slot, size_t bytes);
 
 #ifdef OBSERVE_MESSAGES /* the simulator prices the lines that move */
 void observe_post(const struct channel *channel, const struct slot *slot, size_t bytes);
@@ -167,6 +169,12 @@ INLINE struct slot *channel_slot(const struct channel *channel, struct board *bo
     return (struct slot *)((char *)(board + 1) + slot_index(key) * channel->slot_bytes);
 }
 
+/* Where in a slot the line with a payload's last byte begins. */
+INLINE size_t last_line(size_t payload)
+{
+    return (sizeof(struct slot) + payload - 1) / CACHE_LINE * CACHE_LINE;
+}
+
 INLINE void channel_begin(struct channel *channel, uint64_t signature)
 {
     const uint64_t call = ++channel->calls;
@@ -181,6 +189,7 @@ INLINE void channel_begin(struct channel *channel, uint64_t signature)
 INLINE void channel_end(struct channel *channel)
 {
     store_release(&channel->board->consumed, channel->call_key + ((uint64_t)1 << ROUND_BITS));
+    pace_end_call(&channel->pace, channel->posts_in_a_row == 1);
 }
 
 /* Fills only the part of `peers` that is read. */
@@ -226,7 +235,9 @@ INLINE bool channel_open_for(struct channel *channel, uint64_t round, size_t byt
         return false;
     }
     sent->key = key;
-    sent->claim = letter->claim;
+    sent->claim.buffer = letter->claim.buffer;
+    if (letter->claim.buffer)
+        sent->claim.stamp = letter->claim.stamp;
     if (others == 1 && readers->count == EVERYONE)
         one_peer(&sent->readers, !channel->rank);
     else if (others == 1)
@@ -242,6 +253,29 @@ INLINE bool channel_open(struct channel *channel, uint64_t round, size_t bytes,
     return channel_open_for(channel, round, bytes, NULL, FLOW_COMPUTED, readers, letter);
 }
 
+INLINE uint64_t calls_later(uint64_t key, uint64_t calls)
+{
+    return key + (calls << ROUND_BITS);
+}
+
+/*
+ * Takes back the lines that a like message will need, so that its stores land at once. In falling
+ * order, since a rising run sets off the processor's own prefetcher, which gets in the way.
+ */
+INLINE void channel_write_ahead(const struct channel *channel, const struct letter *letter)
+{
+    const uint64_t key = calls_later(letter->key, WRITE_AHEAD);
+    const struct sent *sent = &channel->sent[slot_index(key)];
+    if (sent->readers.count == 1 &&
+        !key_before(sent->key, channel->peers[sent->readers.rank[0]].consumed))
+        return; /* its reader may still need them */
+    const char *slot = (const char *)channel_slot(channel, channel->board, key);
+    for (size_t at = letter->carriage == IN_SLOT ? last_line(letter->length) : 0; at;
+         at -= CACHE_LINE)
+        __builtin_prefetch(slot + at, 1);
+    __builtin_prefetch(slot, 1);
+}
+
 INLINE void channel_post(struct channel *channel, const struct letter *letter, uint64_t signature)
 {
     struct slot *slot = letter->slot;
@@ -252,11 +286,11 @@ INLINE void channel_post(struct channel *channel, const struct letter *letter, u
     }
     observe_post(channel, slot, letter->length);
     slot->signature = signature | letter->carriage;
-    store_release(&slot->key, letter->key);
+    pace_store(&channel->pace, &slot->key, letter->key, channel->posts_in_a_row++ == 0);
     channel->moves++;
     channel->reads_in_a_row = 0;
-    if (unlikely(++channel->posts_in_a_row > 3))
-        channel_write_ahead(channel, letter);
+    channel->reading_since = channel->calls;
+    channel_write_ahead(channel, letter);
 }
 
 INLINE struct parcel slot_parcel(const struct slot *slot)
@@ -278,11 +312,12 @@ INLINE const struct slot *channel_peek(struct channel *channel, int peer, uint64
     const uint64_t key = channel_key(channel, round);
     struct peer *from = &channel->peers[peer];
     const struct slot *slot = channel_slot(channel, from->board, key);
+    pace_before_look(&channel->pace);
     /* The lines after the key's travel beside it, not after it. */
-    const size_t reach = sizeof *slot + bytes;
-    for (size_t at = CACHE_LINE; at < reach && reach <= channel->slot_bytes; at += CACHE_LINE)
+    for (size_t at = last_line(bytes); at && at < channel->slot_bytes; at -= CACHE_LINE)
         __builtin_prefetch((const char *)slot + at);
     if (load_acquire(&slot->key) != key) {
+        channel->pace.misses++;
         channel->reads_in_a_row = 0;
         channel->awaited_writer = peer;
         channel->awaited_message = key;
