@@ -66,6 +66,26 @@ INLINE bool send_bytes(struct op *op, uint64_t round, const struct peers *reader
     return send_piece(op, round, readers, &view, 0, bytes, op_channel(op)->signature, false);
 }
 
+/* Whether the call delivers so much that fetching the lines before writing them is a waste. */
+INLINE bool outgrows_cache(const struct op *op, const struct view *to, size_t piece)
+{
+    const enum collective kind = op->kind;
+    if (likely(piece < 4 * KIB) || to->shape || kind >= REDUCE || kind == ALLGATHER ||
+        kind == ALLGATHERV)
+        return false;
+    const bool one_block = kind == BCAST || kind == SCATTER || kind == SCATTERV;
+    return to->bytes * (one_block ? 1 : (size_t)op_channel(op)->size) >= 32 * MIB;
+}
+
+INLINE void deliver_piece(const struct op *op, const struct view *to, size_t start, size_t bytes,
+                          const char *from)
+{
+    if (unlikely(outgrows_cache(op, to, bytes)))
+        kernels->stream(to->base + start, from, bytes);
+    else
+        view_write(to, start, bytes, from);
+}
+
 /* The caller publishes the round as consumed. */
 INLINE bool receive_piece(struct op *op, uint64_t round, int peer, const struct view *view,
                           size_t start, size_t bytes, uint64_t signature)
@@ -74,7 +94,7 @@ INLINE bool receive_piece(struct op *op, uint64_t round, int peer, const struct 
     const struct slot *slot = channel_peek(channel, peer, round, signature, bytes);
     if (!slot)
         return false;
-    view_write(view, start, bytes, channel_bytes(channel, slot));
+    deliver_piece(op, view, start, bytes, channel_bytes(channel, slot));
     channel_release(channel, peer, slot, bytes);
     return true;
 }
@@ -108,7 +128,10 @@ INLINE bool copy_own_chunk(struct op *op, const struct view *to, const struct vi
     const size_t bytes = min_size(from->bytes - op->cursor.copied, op_channel(op)->chunk);
     if (bytes == 0)
         return false;
-    view_copy(to, from, op->cursor.copied, bytes);
+    if (from->shape || from->base == to->base)
+        view_copy(to, from, op->cursor.copied, bytes);
+    else
+        deliver_piece(op, to, op->cursor.copied, bytes, from->base + op->cursor.copied);
     op->cursor.copied += bytes;
     return true;
 }
