@@ -26,6 +26,7 @@ enum setting {
     SET_NUMA,
     SET_NUMA_NODES,
     SET_HUGE_PAGES,
+    SET_SPREAD,
     SET_KERNELS,
     SET_JOIN_TIMEOUT,
     SET_STALL_TIMEOUT,

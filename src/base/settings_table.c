@@ -47,6 +47,9 @@ const struct setting_spec setting_specs[SETTINGS] = {
     SETTING(NUMA_NODES, KIND_NODES, LOCAL, "all", .help = "The NUMA nodes for bind and interleave"),
     SETTING(HUGE_PAGES, KIND_CHOICE, LOCAL, "off", WORDS("off", "on"),
             .help = "Ask for transparent huge pages, at the price of more memory"),
+    SETTING(SPREAD, KIND_CHOICE, LOCAL, "on", WORDS("off", "on"),
+            .help = "Where ranks outnumber CPUs, a waiting rank may move to the emptiest CPU of "
+                    "its binding"),
     SETTING(KERNELS, KIND_CHOICE, LOCAL, "auto", WORDS("auto", "baseline", "avx2", "avx512"),
             .help = "The widest vector instructions to use, where the processor has them"),
     SETTING(JOIN_TIMEOUT, KIND_TIME, LOCAL, "30s", RANGE(MILLISECOND, 86400 * SECOND),

@@ -47,9 +47,8 @@ INLINE bool next_transfer(const struct op *op, struct role role, const struct bl
         transfer->block = block_of(blocks, transfer->peer);
         if (role.skips_empty && transfer->block.bytes == 0)
             continue;
-        const size_t piece = role.all_to_all
-                                 ? even_piece(transfer->block.bytes, channel->chunk)
-                                 : pipeline_piece(transfer->block.bytes, channel->chunk);
+        const size_t piece = role.all_to_all ? even_piece(transfer->block.bytes, channel->chunk)
+                                             : pipeline_piece(op->team, transfer->block.bytes);
         transfer->bytes = min_size(transfer->block.bytes - at->done, piece);
         transfer->round = (uint64_t)at->turn * TURN_ROUNDS + at->round;
         return true;

@@ -20,10 +20,19 @@ INLINE uint64_t block_signature(const struct op *op, const struct view *block)
     return signature_resized(op_channel(op)->signature, block->bytes);
 }
 
+#define BEYOND_CACHE (32 * MIB)
+
+/* Whether this rank deals out so much that its cache has lost the start by the time it ends. */
+INLINE bool deals_beyond_cache(const struct op *op, const struct view *block)
+{
+    const bool deals = op->kind == SCATTER || op->kind == SCATTERV || is_reduce_scatter(op->kind) ||
+                       (op->kind >= ALLTOALL && op->kind <= ALLTOALLW);
+    return deals && block->bytes * (size_t)op_channel(op)->size >= BEYOND_CACHE;
+}
+
 /*
  * Whether readers should fetch a view, which stays unchanged until they have, from where it is.
- * Unless told to, not from another die, where the caller would pay more to take its lines back than
- * the copy costs, and not beyond the cache.
+ * From another die's cache, the caller would pay more to take its lines back than the copy costs.
  */
 INLINE bool is_lendable(const struct op *op, const struct view *view, const struct peers *readers)
 {
@@ -31,8 +40,9 @@ INLINE bool is_lendable(const struct op *op, const struct view *view, const stru
     if (likely(bytes < op->team->lend_from) || view->shape ||
         !heap_holds(op_channel(op)->segment, view->base))
         return false;
-    return op->team->always_lend || (bytes <= 8 * MIB && readers->count != EVERYONE &&
-                                     !channel_readers_are_far(op_channel(op), readers));
+    return op->team->always_lend || deals_beyond_cache(op, view) ||
+           (bytes <= 8 * MIB && readers->count != EVERYONE &&
+            !channel_readers_are_far(op_channel(op), readers));
 }
 
 INLINE bool send_piece(struct op *op, uint64_t round, const struct peers *readers,
@@ -67,20 +77,20 @@ INLINE bool send_bytes(struct op *op, uint64_t round, const struct peers *reader
 }
 
 /* Whether the call delivers so much that fetching the lines before writing them is a waste. */
-INLINE bool outgrows_cache(const struct op *op, const struct view *to, size_t piece)
+INLINE bool receives_beyond_cache(const struct op *op, const struct view *to, size_t piece)
 {
     const enum collective kind = op->kind;
     if (likely(piece < 4 * KIB) || to->shape || kind >= REDUCE || kind == ALLGATHER ||
         kind == ALLGATHERV)
         return false;
     const bool one_block = kind == BCAST || kind == SCATTER || kind == SCATTERV;
-    return to->bytes * (one_block ? 1 : (size_t)op_channel(op)->size) >= 32 * MIB;
+    return to->bytes * (one_block ? 1 : (size_t)op_channel(op)->size) >= BEYOND_CACHE;
 }
 
 INLINE void deliver_piece(const struct op *op, const struct view *to, size_t start, size_t bytes,
                           const char *from)
 {
-    if (unlikely(outgrows_cache(op, to, bytes)))
+    if (unlikely(receives_beyond_cache(op, to, bytes)))
         kernels->stream(to->base + start, from, bytes);
     else
         view_write(to, start, bytes, from);

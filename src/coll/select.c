@@ -65,9 +65,11 @@ static void choose_algorithm(struct op *op)
     const struct team *team = op->team;
     const bool scatters = is_reduce_scatter(op->kind);
     const bool can_slice = op->reducer.unit <= team->channel.chunk / MAX_RADIX / 2;
-    /* The root of a few ranks folds as fast as they can supply it. */
-    const bool slices = can_slice && op->bytes >= team->slice_from &&
-                        (op->kind != REDUCE || (team->channel.size > 3 && !team->always_tree));
+    /* The root of a few ranks, or of a crowd, folds as fast as they can supply it. */
+    const bool slices =
+        can_slice && op->bytes >= team->slice_from &&
+        (op->kind != REDUCE || (team->channel.size > 3 && !team->always_tree &&
+                                !(team->crowded && op->bytes <= 4 * team->channel.chunk)));
     if (op->kind >= SCAN)
         op->step = scan_step;
     else if (scatters && can_slice && team->ordered->flat)
@@ -97,7 +99,7 @@ void select_general_reduction(struct op *op)
     const size_t unit = op->reducer.unit;
     op->piece = op->step == butterfly_step   ? even_piece(op->bytes, SEGMENT_CHUNKS * chunk)
                 : op->step == allreduce_step ? even_piece(op->bytes, chunk)
-                                             : pipeline_piece(op->bytes, chunk);
+                                             : pipeline_piece(team, op->bytes);
     op->piece = unit & (unit - 1) || unit > op->piece ? max_size(unit, op->piece / unit * unit)
                                                       : op->piece & ~(unit - 1);
 

@@ -18,10 +18,13 @@ INLINE size_t even_piece(size_t bytes, size_t limit)
     return min_size(limit, round_up((bytes + pieces - 1) / pieces, CACHE_LINE));
 }
 
-/* Several pieces let the reader's copy overlap the writer's. */
-INLINE size_t pipeline_piece(size_t bytes, size_t chunk)
+/* Several pieces let the reader's copy overlap the writer's, if both have a CPU. */
+INLINE size_t pipeline_piece(const struct team *team, size_t bytes)
 {
-    return even_piece(bytes, min_size(chunk, max_size(8 * KIB, round_up(bytes / 4, KIB))));
+    const size_t chunk = team->channel.chunk;
+    return even_piece(bytes, team->crowded
+                                 ? chunk
+                                 : min_size(chunk, max_size(8 * KIB, round_up(bytes / 4, KIB))));
 }
 
 INLINE void select_reduction(struct op *op, enum collective kind)
@@ -74,7 +77,7 @@ INLINE void op_begin(struct op *op, enum collective kind)
     } else if (kind == BCAST) {
         op->step = bcast_step;
         op->route = tree_route(op->tree, op->root);
-        op->piece = pipeline_piece(op->bytes, team->channel.chunk);
+        op->piece = pipeline_piece(team, op->bytes);
     } else if (kind >= REDUCE) {
         select_reduction(op, kind);
     } else {

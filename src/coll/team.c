@@ -47,7 +47,8 @@ void team_connect(struct team *team, const struct segment *segment, const struct
                   int rank, int size)
 {
     channel_init(&team->channel, segment, team->peers, rank, size);
-    team->channel.pace.enabled = !node_is_crowded(segment);
+    team->crowded = node_is_crowded(segment);
+    team->channel.pace.enabled = !team->crowded;
     team->slice_from = settings->value[SET_SLICE_FROM];
     if (size == 2) /* slicing then saves no transfer, only arithmetic */
         team->slice_from *= 16;
@@ -58,7 +59,7 @@ void team_connect(struct team *team, const struct segment *segment, const struct
     struct place places[SHMCOLL_MAX_RANKS];
     for (int peer = 0; peer < size; peer++)
         places[peer] = segment_member(segment, offer_member(team->peers[peer].offer))->place;
-    struct tree_plan plan = tree_plan_for(settings, places, size, node_is_crowded(segment));
+    struct tree_plan plan = tree_plan_for(settings, places, size, team->crowded);
     uint16_t *storage = (uint16_t *)(team->peers + size);
     tree_build(&team->tree, rank, size, plan, storage);
     team->ordered = is_in_rank_order(&team->tree) ? &team->tree : &team->spare_tree;

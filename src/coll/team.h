@@ -30,6 +30,7 @@ struct team {
     struct tree *ordered; /* in rank order, for operations that do not commute */
     size_t slice_from, lend_from;
     bool always_tree, always_lend;
+    bool crowded; /* the node's ranks outnumber its CPUs */
     char *scratch;
     size_t scratch_bytes;
     struct tree tree, spare_tree;

@@ -30,6 +30,7 @@ struct job {
     struct host_hooks host;
     unsigned spins;          /* polls before a waiter takes the cold path */
     bool crowded, throttled; /* ranks outnumber the CPUs, or the cgroup's quota */
+    _Atomic unsigned yields;
     _Atomic uint64_t next_sweep;
     struct heartbeat heartbeat;
     struct heap heap;

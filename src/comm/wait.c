@@ -11,7 +11,7 @@
 #define FIRST_CHECK (50 * MICROSECOND)
 #define LONGEST_CHECK (400 * MICROSECOND)
 
-enum { CROWDED_POLLS = 200, PLAIN_YIELDS = 8, POLLS_A_YIELD = 16 };
+enum { CROWDED_POLLS = 200, PLAIN_YIELDS = 8, YIELDS_A_SPREAD = 128, POLLS_A_YIELD = 16 };
 
 static void serve_others(struct job *job, uint64_t now)
 {
@@ -30,13 +30,22 @@ void job_serve_others(struct job *job)
         sched_yield();
 }
 
+static void yield_to_crowd(struct job *job)
+{
+    const unsigned yields = load_relaxed(&job->yields) + 1;
+    store_relaxed(&job->yields, yields);
+    if (yields % YIELDS_A_SPREAD == 0 && job->settings->value[SET_SPREAD])
+        crowd_spread(&job->segment);
+    sched_yield();
+}
+
 /* Sleepers wake by the clock, so that no sender ever has to look for them. */
 enum poll waiter_idle(struct waiter *waiter, struct job *job)
 {
     if (job->crowded && waiter->pauses <= CROWDED_POLLS && waiter->yields < PLAIN_YIELDS) {
         if (crowd_wants_cpu(&job->segment)) {
             waiter->yields++;
-            sched_yield();
+            yield_to_crowd(job);
         }
         return POLL_HOT;
     }
@@ -68,13 +77,24 @@ static void investigate(shmcoll_comm *comm, enum poll poll)
         channel_break(channel, fail(SHMCOLL_ERR_REVOKED, "the communicator was revoked"));
 }
 
+static bool meets_all(const struct op *op)
+{
+    if (!op->team->tree.flat || collective_has_root(op->kind) || op->kind >= SCAN ||
+        op->kind == ALLTOALLV || op->kind == ALLTOALLW)
+        return false;
+    const struct blocks *sent = op->in_place ? &op->recv : &op->send;
+    const size_t bytes =
+        op->kind == ALLGATHERV ? block_of(sent, op->team->channel.rank).bytes : op->bytes;
+    return bytes < min_size(KIB, op->team->slice_from);
+}
+
 bool comm_poll_crowded(shmcoll_comm *comm, struct op *op)
 {
     struct channel *channel = comm_channel(comm);
     channel->awaited_writer = channel->awaited_reader = NOBODY;
     if (op_step(op) || channel->fault)
         return true;
-    crowd_note_wait(channel);
+    crowd_note_wait(channel, !comm->network && meets_all(op));
     return false;
 }
 

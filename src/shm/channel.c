@@ -47,6 +47,11 @@ void channel_clear(struct channel *channel)
         if (sent->key)
             empty_slot(channel, sent);
     }
+    for (int peer = 0; peer < channel->size; peer++) {
+        const board_offer offer = channel->peers[peer].offer;
+        if (load_acquire(&segment_member(channel->segment, offer_member(offer))->state) == DEAD)
+            pool_recover(channel->segment, offer);
+    }
 }
 
 /*

@@ -83,8 +83,7 @@ struct channel {
     uint64_t last_move; /* attempts fail beyond it, so that a background step ends soon */
     /* Messages in a row that we posted without reading one, or read without having to wait. */
     unsigned posts_in_a_row, reads_in_a_row;
-    uint64_t
-        reading_since; /* the call after which we last posted, or last let a writer get ahead */
+    uint64_t last_post, last_lead_check; /* calls */
     const _Atomic uint32_t *alarm;
     uint32_t alarm_seen;
     shmcoll_status fault; /* once set, it stays; the text is on the board */
@@ -135,6 +134,8 @@ bool channel_claim(struct channel *channel, struct letter *letter, const struct 
                    enum flow flow);
 /* Frees a buffer that its readers will never release. Harmless if they have. */
 void claim_abandon(struct claim claim);
+/* Frees the buffers of ours that a dead rank was writing on a board which has no reader left. */
+void pool_recover(const struct segment *segment, board_offer dead);
 
 /* In a run of one-way calls, starts fetching the lines that later calls will need. */
 void channel_read_ahead(struct channel *channel, int peer, const struct slot *slot, size_t bytes);
@@ -289,7 +290,7 @@ INLINE void channel_post(struct channel *channel, const struct letter *letter, u
     pace_store(&channel->pace, &slot->key, letter->key, channel->posts_in_a_row++ == 0);
     channel->moves++;
     channel->reads_in_a_row = 0;
-    channel->reading_since = channel->calls;
+    channel->last_post = channel->calls;
     channel_write_ahead(channel, letter);
 }
 
@@ -359,7 +360,7 @@ INLINE void channel_release(struct channel *channel, int peer, const struct slot
     observe_read(channel, peer, slot, bytes);
     channel->moves++;
     channel->posts_in_a_row = 0;
-    if (unlikely(++channel->reads_in_a_row > 3))
+    if (unlikely(++channel->reads_in_a_row > 3) && channel->last_post != channel->calls)
         channel_read_ahead(channel, peer, slot, bytes);
     if (carriage == IN_SLOT || carriage == LENT)
         return;

@@ -2,7 +2,7 @@
 
 enum { MOST_SCANNED = 64 }; /* among more ranks, one always has */
 
-void crowd_note_wait(const struct channel *channel)
+void crowd_note_wait(const struct channel *channel, bool meets_all)
 {
     struct member *self = segment_member(channel->segment, channel->segment->rank);
     const _Atomic uint64_t *word = NULL;
@@ -16,28 +16,78 @@ void crowd_note_wait(const struct channel *channel)
         word = &channel->peers[channel->awaited_reader].board->consumed;
         value = channel->peers[channel->awaited_reader].consumed;
     }
+    const bool is_meeting = meets_all && channel->awaited_reader == NOBODY;
+    store_relaxed(&self->meeting, is_meeting ? channel->peers[0].offer ^ channel->call_key : 0);
     store_relaxed(&self->awaited_value, value);
     store_relaxed(&self->awaited_offset, word ? (uint64_t)((const char *)word - channel->base) : 0);
 }
 
-/* A rank that has gone on since it waited finds its word changed, so no hint needs clearing. */
-static bool can_proceed(const struct segment *segment, const struct member *member)
+/*
+ * A rank that has gone on since it waited finds its word changed, so no hint needs clearing. One in
+ * our own meeting lacks whatever we lack.
+ */
+static bool can_proceed(const struct segment *segment, const struct member *member,
+                        uint64_t meeting)
 {
     const uint64_t offset = load_relaxed(&member->awaited_offset);
     const _Atomic uint64_t *word = (const _Atomic uint64_t *)((char *)segment->header + offset);
+    if (meeting && load_relaxed(&member->meeting) == meeting)
+        return false;
     return !offset || load_relaxed(word) != load_relaxed(&member->awaited_value);
+}
+
+static int cpu_of(const struct member *member)
+{
+    return load_relaxed(&member->cpu_plus_one) - 1;
 }
 
 bool crowd_wants_cpu(const struct segment *segment)
 {
     const int cpu = sched_getcpu();
     struct member *self = segment_member(segment, segment->rank);
-    if (load_relaxed(&self->cpu) != cpu)
-        store_relaxed(&self->cpu, cpu);
+    if (cpu_of(self) != cpu)
+        store_relaxed(&self->cpu_plus_one, cpu + 1);
     for (int rank = 0; rank < segment->size && segment->size <= MOST_SCANNED; rank++) {
         const struct member *member = segment_member(segment, rank);
-        if (member != self && load_relaxed(&member->cpu) == cpu && can_proceed(segment, member))
+        if (member != self && cpu_of(member) == cpu &&
+            can_proceed(segment, member, load_relaxed(&self->meeting)))
             return true;
     }
     return segment->size > MOST_SCANNED;
+}
+
+/*
+ * Linux takes tenths of a second to even out ranks that keep yielding, and every call is as slow as
+ * the fullest CPU. Only a CPU's highest rank moves, so that they do not all leave at once.
+ */
+void crowd_spread(const struct segment *segment)
+{
+    struct member *self = segment_member(segment, segment->rank);
+    const int own = cpu_of(self);
+    uint16_t ranks_on[MAX_CPUS] = { 0 };
+    if (own < 0 || own >= MAX_CPUS)
+        return;
+    for (int rank = segment->size - 1; rank >= 0; rank--) {
+        const struct member *member = segment_member(segment, rank);
+        const int cpu = load_relaxed(&member->state) == ALIVE ? cpu_of(member) : -1;
+        if (cpu == own && rank > segment->rank)
+            return;
+        if (cpu >= 0 && cpu < MAX_CPUS)
+            ranks_on[cpu]++;
+    }
+    struct cpus allowed;
+    cpus_of_this_thread(&allowed);
+    int best = own;
+    for (int cpu = 0, left = CPU_COUNT_S(sizeof allowed, allowed.part); left; cpu++)
+        if (cpus_have(&allowed, (size_t)cpu)) {
+            best = ranks_on[cpu] < ranks_on[best] ? cpu : best;
+            left--;
+        }
+    if (ranks_on[best] + 2 > ranks_on[own])
+        return;
+    struct cpus target = { 0 };
+    CPU_SET_S((size_t)best, sizeof target, target.part);
+    store_relaxed(&self->cpu_plus_one, best + 1);
+    if (sched_setaffinity(0, sizeof target, target.part) == 0)
+        sched_setaffinity(0, sizeof allowed, allowed.part);
 }

@@ -3,7 +3,13 @@
 
 #include "shm/channel.h"
 
-/* Publishes what the channel's last step was missing. */
-void crowd_note_wait(const struct channel *channel);
+/*
+ * Publishes what the channel's last step was missing. `meets_all` says that this rank has posted
+ * all it has for the call, and needs to hear from every other.
+ */
+void crowd_note_wait(const struct channel *channel, bool meets_all);
 /* Whether a rank on this CPU may have something to do. */
 bool crowd_wants_cpu(const struct segment *segment);
+/* Moves this thread, within its binding, to a CPU with at least two ranks fewer, if there is one.
+ */
+void crowd_spread(const struct segment *segment);

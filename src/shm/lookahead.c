@@ -15,9 +15,10 @@ static void prefetch(const void *start, size_t bytes)
 static void keep_distance(struct channel *channel, struct board *board, uint64_t key)
 {
     const uint64_t later = calls_later(key, SAFE_LEAD);
-    if (channel->calls - channel->reading_since < CHECK_LEAD_EVERY || !channel->pace.enabled)
+    const uint64_t since = max_size(channel->last_post, channel->last_lead_check);
+    if (channel->calls - since < CHECK_LEAD_EVERY || !channel->pace.enabled)
         return;
-    channel->reading_since = channel->calls;
+    channel->last_lead_check = channel->calls;
     if (load_relaxed(&channel_slot(channel, board, later)->key) != later)
         for (int i = 0; i < PAUSES_FOR_LEAD; i++)
             cpu_relax();

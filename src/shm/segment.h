@@ -26,8 +26,8 @@ struct member {
     struct place place;
     pthread_mutex_t life; /* robust, held by the heartbeat thread */
     /* Hints for ranks that share a CPU: where the owner ran, and which word must change for it. */
-    _Alignas(LINE_PAIR) _Atomic int cpu;
-    _Alignas(LINE_PAIR) _Atomic uint64_t awaited_offset, awaited_value;
+    _Alignas(LINE_PAIR) _Atomic int cpu_plus_one;
+    _Alignas(LINE_PAIR) _Atomic uint64_t awaited_offset, awaited_value, meeting;
     /* Stored by the heartbeat thread. */
     _Alignas(LINE_PAIR) _Atomic uint64_t beats, beat_time;
     _Atomic uint32_t doorbell; /* a futex; any rank increments it */

@@ -26,6 +26,22 @@ void claim_abandon(struct claim claim)
         store_release(&claim.buffer->state, state & ~(uint64_t)READERS);
 }
 
+static struct buffer *pool_buffer(const struct segment *segment, size_t index)
+{
+    return (struct buffer *)(segment_region(segment, segment->rank) +
+                             index * segment->geometry.buffer);
+}
+
+void pool_recover(const struct segment *segment, board_offer dead)
+{
+    for (size_t index = 0; index < segment->geometry.buffers; index++) {
+        struct buffer *buffer = pool_buffer(segment, index);
+        const struct claim claim = { buffer, load_acquire(&buffer->claimant_stamp) };
+        if (load_relaxed(&buffer->claimant) == dead)
+            claim_abandon(claim);
+    }
+}
+
 /* The stack only hints: a buffer's home rank may have taken it back. */
 static bool take_warm(struct supply *supply, struct claim *claim, unsigned readers)
 {
@@ -43,11 +59,10 @@ static bool take_from_pool(struct channel *channel, struct letter *letter, unsig
                            unsigned readers)
 {
     const struct geometry *geometry = &channel->segment->geometry;
-    char *pool = segment_region(channel->segment, channel->segment->rank);
     for (unsigned tried = 0; tried < geometry->buffers; tried++) {
         const size_t step = (turn + tried) % geometry->buffers;
         const size_t index = letter->streams ? geometry->buffers - 1 - step : step;
-        struct buffer *buffer = (struct buffer *)(pool + index * geometry->buffer);
+        struct buffer *buffer = pool_buffer(channel->segment, index);
         if (take(&letter->claim, buffer, load_relaxed(&buffer->state), readers))
             return true;
     }
@@ -153,6 +168,9 @@ bool channel_claim(struct channel *channel, struct letter *letter, const struct 
     if ((letter->streams || !take_warm(&channel->supply, &letter->claim, count)) &&
         !take_next(channel, letter, count))
         return false;
-    letter->bytes = letter->claim.buffer->bytes;
+    struct buffer *buffer = letter->claim.buffer;
+    store_relaxed(&buffer->claimant, channel->peers[channel->rank].offer);
+    store_release(&buffer->claimant_stamp, letter->claim.stamp);
+    letter->bytes = buffer->bytes;
     return true;
 }

@@ -3,6 +3,7 @@
 #include "support/footprint.h"
 
 #include <malloc.h>
+#include <sched.h>
 #include <sys/wait.h>
 
 static shmcoll_comm *world;
@@ -98,6 +99,38 @@ static void beyond_2_gib(void)
     for (size_t i = 0; i < count; i++)
         EXPECT(data[i] == i * (uint64_t)size);
     free(data);
+}
+
+/* Large enough to be read in place at any distance, and written past the caches. */
+static void large_heap_blocks(void)
+{
+    const size_t block = 17 * MIB / 8 + 3, count = block * (size_t)size;
+    uint64_t *from, *to = zeroed(count, sizeof *to);
+    OK(shmcoll_alloc(world, count * sizeof *from, (void **)&from));
+    for (size_t i = 0; i < count; i++)
+        from[i] = (size_t)rank * count + i;
+    OK(shmcoll_alltoall(from, to, block, SHMCOLL_UINT64, world));
+    memset(from, 0, count * sizeof *from);
+    for (size_t i = 0; i < count; i++)
+        EXPECT(to[i] == i / block * count + (size_t)rank * block + i % block);
+    OK(shmcoll_free(world, from));
+    free(to);
+}
+
+/* All ranks start on one CPU, and a crowd must end up with the binding that it had. */
+static void crowd_keeps_binding(void)
+{
+    cpu_set_t before, one, after;
+    EXPECT(sched_getaffinity(0, sizeof before, &before) == 0);
+    int cpu = sched_getcpu();
+    OK(shmcoll_bcast(&cpu, 1, SHMCOLL_INT32, 0, world));
+    CPU_ZERO(&one);
+    CPU_SET((size_t)cpu, &one);
+    EXPECT(!sched_setaffinity(0, sizeof one, &one) &&
+           !sched_setaffinity(0, sizeof before, &before));
+    for (int call = 0; call < 5000; call++)
+        sum_of_ranks(world);
+    EXPECT(sched_getaffinity(0, sizeof after, &after) == 0 && CPU_EQUAL(&before, &after));
 }
 
 /* Rank 1's one message stays in its slot while the call number goes all the way round. */
@@ -302,6 +335,8 @@ int main(int argc, char **argv)
         { "mismatches", mismatches },
         { "same-bits", same_bits },
         { "beyond-2-gib", beyond_2_gib },
+        { "large-heap-blocks", large_heap_blocks },
+        { "crowd-keeps-binding", crowd_keeps_binding },
         { "call-numbers-wrap", call_numbers_wrap },
         { "progress", progress_while_computing },
         { "requests", requests },

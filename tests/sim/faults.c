@@ -121,14 +121,18 @@ static void act(int rank)
     events += (int)actor->state != before;
 }
 
+static struct buffer *buffer_of(int rank, size_t index)
+{
+    const struct segment *segment = &node.ranks[0].segment;
+    return (struct buffer *)(segment_region(segment, rank) + index * segment->geometry.buffer);
+}
+
 /* Leaves each rank only its spare buffer. */
 static void exhaust_pools(void)
 {
-    const struct segment *segment = &node.ranks[0].segment;
     for (int rank = 0; rank < node.size; rank++)
-        for (size_t i = 0; i < segment->geometry.buffers; i++)
-            ((struct buffer *)(segment_region(segment, rank) + i * segment->geometry.buffer))
-                ->state = 1;
+        for (size_t i = 0; i < node.ranks[0].segment.geometry.buffers; i++)
+            buffer_of(rank, i)->state = 1;
 }
 
 static void start_near_wrap(void)
@@ -161,6 +165,9 @@ static void build_node(uint64_t *random)
         places[rank] = (struct place){ { (int16_t)(cache / 8), (int16_t)(cache / 2), cache } };
     }
     node_create(&node, size, variables, draw(random, 2) ? places : NULL);
+    const bool crowded = draw(random, 4) == 0;
+    for (int rank = 0; rank < size; rank++)
+        node.ranks[rank].comm.team->crowded = crowded;
     if (size <= 8 && draw(random, 3) == 0)
         exhaust_pools();
     if (draw(random, 4) == 0)
@@ -190,6 +197,20 @@ static void check_agreement(void)
     verify(!first || first->flag == flag, "the flag is the AND of the survivors'");
 }
 
+/* Once the survivors have freed the communicator, whatever the dead held is theirs again. */
+static void check_pools(void)
+{
+    const struct segment *segment = &node.ranks[0].segment;
+    for (int rank = 0; rank < node.size; rank++)
+        if (actors[rank].state == FINISHED)
+            channel_clear(comm_channel(&node.ranks[rank].comm));
+    for (int rank = 0; rank < node.size; rank++)
+        for (size_t i = 0; actors[rank].state == FINISHED && i < segment->geometry.buffers; i++) {
+            const uint64_t state = buffer_of(rank, i)->state;
+            verify(state < CLAIM || !(state & READERS), "no buffer is lost");
+        }
+}
+
 static void simulate(void)
 {
     uint64_t random = scramble(seed);
@@ -212,6 +233,7 @@ static void simulate(void)
     for (int rank = 0; rank < node.size; rank++)
         verify(actors[rank].state == FINISHED || actors[rank].state == BURIED, "no rank hangs");
     check_agreement();
+    check_pools();
     node_destroy(&node);
 }
 

@@ -13,7 +13,7 @@ done
 check "small slots and chunks, lending" with SHMCOLL_SLOT=64 SHMCOLL_CHUNK=4k SHMCOLL_LEND_FROM=4k 3 200 60000 3
 check "baseline kernels, huge pages" with SHMCOLL_KERNELS=baseline SHMCOLL_HUGE_PAGES=on 3 100 60000 4
 check "threads as ranks" "$BUILD/tests/api/random" 100 50000 5 4
-for name in bad-arguments same-bits progress requests communicators forks; do
+for name in bad-arguments same-bits progress requests communicators forks crowd-keeps-binding; do
     check "$name" ranks 4 cases "$name"
 done
 check mismatches ranks 2 cases mismatches
@@ -29,6 +29,7 @@ check "64 ranks" ranks 64 random 15 3000
 check "256 ranks" ranks 256 random 3 200
 check "1,024 ranks" env SHMCOLL_JOIN_TIMEOUT=100 "$SHMCOLL" launch -n 1024 "$BUILD/examples/hello"
 check beyond-2-gib ranks 2 cases beyond-2-gib
+check large-heap-blocks ranks 2 cases large-heap-blocks
 check call-numbers-wrap ranks 2 cases call-numbers-wrap
 check "NUMA calls refused by seccomp" silent "$BUILD/tests/special/without_mbind" \
     env SHMCOLL_NUMA=interleave "$SHMCOLL" launch -n 3 "$BUILD/tests/api/random" 20 50000
