@@ -34,17 +34,21 @@ INLINE float high_bfloat16(uint32_t word)
     return float_of_bits(word & 0xffff0000);
 }
 
-/* The result is in the upper half. */
+/*
+ * The result is in the upper half. A NaN stays one only if its lower half is zero, as in any that
+ * arithmetic makes from bfloat16 values.
+ */
 INLINE uint32_t rounded_for_bfloat16(float value)
 {
     const uint32_t bits = bits_of_float(value);
-    const uint32_t rounded = bits + 0x7fff + (bits >> 16 & 1), quiet_nan = bits | 0x400000;
-    return (int32_t)(bits & 0x7fffffff) > 0x7f800000 ? quiet_nan : rounded;
+    return bits + 0x7fff + (bits >> 16 & 1);
 }
 
 INLINE uint16_t bfloat16_of_float(float value)
 {
-    return (uint16_t)(rounded_for_bfloat16(value) >> 16);
+    const uint32_t bits = bits_of_float(value);
+    const bool is_nan = (int32_t)(bits & 0x7fffffff) > 0x7f800000;
+    return (uint16_t)((is_nan ? bits | 0x400000 : rounded_for_bfloat16(value)) >> 16);
 }
 
 INLINE float float_of_float16(uint16_t half)

@@ -16,10 +16,13 @@
 /* `out` is an input or apart from it, never shifted against it. */
 #ifdef __clang__
 #pragma clang diagnostic ignored "-Wpass-failed" /* not every type has vector instructions */
-#define INDEPENDENT _Pragma("clang loop vectorize(assume_safety)")
+#define INDEPENDENT _Pragma("clang loop vectorize(assume_safety) unroll(disable)")
 #else
 #define INDEPENDENT _Pragma("GCC ivdep")
 #endif
+
+/* Keeps gcc from jamming the turns of a loop over inputs together, into scalar code. */
+#define ONE_INPUT_AT_A_TIME __asm__ volatile("")
 
 enum { BLOCK = 256 }; /* bytes accumulated at a time: they fit the vector registers */
 
@@ -92,13 +95,17 @@ PAIR(f64_f64, double, double);
     { \
         T sum[BLOCK / sizeof(T)]; \
         (void)divisor; \
-        for (size_t i = 0; i < count; i++) \
-            sum[i] = ((const T *)in[0])[at + i]; \
-        for (unsigned k = 1; k < inputs; k++) \
+        for (size_t i = 0; i < count; i++) { \
+            const T first = ((const T *)in[0])[at + i], second = ((const T *)in[1])[at + i]; \
+            sum[i] = OP(first, second); \
+        } \
+        for (unsigned k = 2; k < inputs; k++) { \
+            ONE_INPUT_AT_A_TIME; \
             for (size_t i = 0; i < count; i++) { \
                 const T next = ((const T *)in[k])[at + i]; \
                 sum[i] = OP(sum[i], next); \
             } \
+        } \
         for (size_t i = 0; i < count; i++) \
             out[at + i] = FINISH(sum[i]); \
     } \
@@ -141,34 +148,58 @@ PAIR(f64_f64, double, double);
 #define REAL(T) ORDERED(T) COMPLEX(T) FOLD_AS(AVG_##T, T, SUM, DIVIDED)
 #define LOCATED(T) FOLD(T, MINLOC) FOLD(T, MAXLOC)
 
+enum { WORDS = 32, FETCH_AHEAD = 1536 };
+
+/* Conversions leave the processor too few loads in flight to hide another core's latency. */
+INLINE void fetch_ahead(const char *const *in, unsigned inputs, size_t at, size_t bytes)
+{
+    for (unsigned k = 0; k < inputs && at + FETCH_AHEAD < bytes; k++) {
+        __builtin_prefetch(in[k] + at + FETCH_AHEAD);
+        __builtin_prefetch(in[k] + at + FETCH_AHEAD + CACHE_LINE);
+    }
+}
+
 /* Two values at a time, as the halves of a 32-bit word: then no vector needs shuffling. */
 #define BFLOAT16(name, OP, FINISH) \
+    INLINE uint32_t name##_finish(float low, float high, unsigned divisor) \
+    { \
+        (void)divisor; \
+        return rounded_for_bfloat16(FINISH(low)) >> 16 | \
+               (rounded_for_bfloat16(FINISH(high)) & 0xffff0000); \
+    } \
     INLINE void name##_words(char *out, const char *const *in, unsigned inputs, size_t at, \
-                             size_t words, unsigned divisor) \
+                             unsigned divisor) \
     { \
         float low[WORDS], high[WORDS]; \
-        (void)divisor; \
-        for (size_t i = 0; i < words; i++) { \
-            low[i] = low_bfloat16(((const u32 *)(in[0] + at))[i]); \
-            high[i] = high_bfloat16(((const u32 *)(in[0] + at))[i]); \
+        const u32 *first = (const u32 *)(in[0] + at), *last = (const u32 *)(in[inputs - 1] + at); \
+        INDEPENDENT for (size_t i = 0; i < WORDS; i++) \
+        { \
+            low[i] = low_bfloat16(first[i]); \
+            high[i] = high_bfloat16(first[i]); \
         } \
-        for (unsigned k = 1; k < inputs; k++) \
-            for (size_t i = 0; i < words; i++) { \
-                const uint32_t word = ((const u32 *)(in[k] + at))[i]; \
-                const float next_low = low_bfloat16(word), next_high = high_bfloat16(word); \
-                low[i] = OP(low[i], next_low); \
-                high[i] = OP(high[i], next_high); \
+        for (unsigned k = 1; k + 1 < inputs; k++) { \
+            const u32 *next = (const u32 *)(in[k] + at); \
+            ONE_INPUT_AT_A_TIME; \
+            INDEPENDENT for (size_t i = 0; i < WORDS; i++) \
+            { \
+                low[i] = OP(low[i], low_bfloat16(next[i])); \
+                high[i] = OP(high[i], high_bfloat16(next[i])); \
             } \
-        for (size_t i = 0; i < words; i++) \
-            ((u32 *)(out + at))[i] = rounded_for_bfloat16(FINISH(low[i])) >> 16 | \
-                                     (rounded_for_bfloat16(FINISH(high[i])) & 0xffff0000); \
+        } \
+        INDEPENDENT for (size_t i = 0; i < WORDS; i++)((u32 *)(out + at))[i] = name##_finish( \
+            OP(low[i], low_bfloat16(last[i])), OP(high[i], high_bfloat16(last[i])), divisor); \
     } \
     static void name(char *out, const char *const *in, unsigned inputs, size_t bytes, \
                      unsigned divisor) \
     { \
         size_t at = 0; \
-        for (; at + WORDS * sizeof(u32) <= bytes; at += WORDS * sizeof(u32)) \
-            name##_words(out, in, inputs, at, WORDS, divisor); \
+        for (; at + WORDS * sizeof(u32) <= bytes; at += WORDS * sizeof(u32)) { \
+            fetch_ahead(in, inputs, at, bytes); \
+            if (inputs == 2) \
+                name##_words(out, in, 2, at, divisor); \
+            else \
+                name##_words(out, in, inputs, at, divisor); \
+        } \
         for (; at < bytes; at += sizeof(u16)) { \
             float sum = float_of_bfloat16(*(const u16 *)(in[0] + at)); \
             for (unsigned k = 1; k < inputs; k++) { \
@@ -178,7 +209,6 @@ PAIR(f64_f64, double, double);
             *(u16 *)(out + at) = bfloat16_of_float(FINISH(sum)); \
         } \
     }
-enum { WORDS = 32 };
 
 /* clang-format off */
 UNSIGNED(u8) UNSIGNED(u16) UNSIGNED(u32) UNSIGNED(u64)
@@ -190,7 +220,7 @@ LOCATED(f64_i32) LOCATED(f80_i32) LOCATED(f32_f32) LOCATED(f64_f64)
 BFLOAT16(SUM_b16, SUM, AS_IS) BFLOAT16(PROD_b16, PROD, AS_IS) BFLOAT16(AVG_b16, SUM, DIVIDED)
 BFLOAT16(MIN_b16, MIN, AS_IS) BFLOAT16(MAX_b16, MAX, AS_IS)
 
-static void widen(shmcoll_type type, char *floats, const char *halves, size_t count)
+INLINE void widen(shmcoll_type type, char *floats, const char *halves, size_t count)
 /* clang-format on */
 {
     f32 *to = (f32 *)floats;
@@ -207,7 +237,7 @@ static void widen(shmcoll_type type, char *floats, const char *halves, size_t co
         to[i] = float_of_float16(from[i]);
 }
 
-static void narrow(shmcoll_type type, char *halves, const char *floats, size_t count)
+INLINE void narrow(shmcoll_type type, char *halves, const char *floats, size_t count)
 {
     u16 *to = (u16 *)halves;
     const f32 *from = (const f32 *)floats;
@@ -224,32 +254,39 @@ static void narrow(shmcoll_type type, char *halves, const char *floats, size_t c
         to[i] = float16_of_float(from[i]);
 }
 
-/* Compilers do not vectorise float16 conversions, so blocks go through the float kernels. */
-static void fold_float16(fold_kernel *combine, fold_kernel *finish, char *out,
-                         const char *const *in, unsigned inputs, size_t bytes, unsigned divisor)
-{
-    _Alignas(CACHE_LINE) char sum[4 * BLOCK], next[4 * BLOCK];
-    for (size_t at = 0; at < bytes; at += sizeof sum / 2) {
-        const size_t count = min_size(bytes - at, sizeof sum / 2) / 2;
-        widen(SHMCOLL_FLOAT16, sum, in[0] + at, count);
-        for (unsigned k = 1; k < inputs; k++) {
-            widen(SHMCOLL_FLOAT16, next, in[k] + at, count);
-            (k + 1 < inputs ? combine : finish)(sum, (const char *[]){ sum, next }, 2,
-                                                count * sizeof(float), divisor);
-        }
-        narrow(SHMCOLL_FLOAT16, out + at, sum, count);
-    }
-}
-
-#define FLOAT16(OP, COMBINE) \
-    static void OP##_f16(char *out, const char *const *in, unsigned inputs, size_t bytes, \
-                         unsigned divisor) \
+/* Compilers do not vectorise float16 conversions, so blocks go through widen and narrow. */
+#define FLOAT16(name, OP, FINISH) \
+    INLINE void name##_block(char *out, const char *const *in, unsigned inputs, size_t at, \
+                             size_t count, unsigned divisor) \
     { \
-        fold_float16(COMBINE##_f32, OP##_f32, out, in, inputs, bytes, divisor); \
+        float sum[2 * WORDS], next[2 * WORDS]; \
+        (void)divisor; \
+        widen(SHMCOLL_FLOAT16, (char *)sum, in[0] + at, count); \
+        for (unsigned k = 1; k < inputs; k++) { \
+            ONE_INPUT_AT_A_TIME; \
+            widen(SHMCOLL_FLOAT16, (char *)next, in[k] + at, count); \
+            for (size_t i = 0; i < count; i++) \
+                sum[i] = OP(sum[i], next[i]); \
+        } \
+        for (size_t i = 0; i < count; i++) \
+            sum[i] = FINISH(sum[i]); \
+        narrow(SHMCOLL_FLOAT16, out + at, (char *)sum, count); \
+    } \
+    static void name(char *out, const char *const *in, unsigned inputs, size_t bytes, \
+                     unsigned divisor) \
+    { \
+        size_t at = 0; \
+        for (; at + WORDS * sizeof(u32) <= bytes; at += WORDS * sizeof(u32)) { \
+            fetch_ahead(in, inputs, at, bytes); \
+            name##_block(out, in, inputs, at, (size_t)2 * WORDS, divisor); \
+        } \
+        name##_block(out, in, inputs, at, (bytes - at) / sizeof(u16) % ((size_t)2 * WORDS), \
+                     divisor); \
     }
 
 /* clang-format off */
-FLOAT16(SUM, SUM) FLOAT16(PROD, PROD) FLOAT16(MIN, MIN) FLOAT16(MAX, MAX) FLOAT16(AVG, SUM)
+FLOAT16(SUM_f16, SUM, AS_IS) FLOAT16(PROD_f16, PROD, AS_IS) FLOAT16(AVG_f16, SUM, DIVIDED)
+FLOAT16(MIN_f16, MIN, AS_IS) FLOAT16(MAX_f16, MAX, AS_IS)
 
 #ifdef __AVX2__
     /* clang-format on */
@@ -294,7 +331,7 @@ INLINE void move(char *to, const char *from, size_t bytes, bool streaming)
         _mm_sfence(); /* a release store does not wait for streaming stores */
 }
 #else
-    INLINE void move(char *to, const char *from, size_t bytes, bool streaming)
+        INLINE void move(char *to, const char *from, size_t bytes, bool streaming)
 {
     (void)streaming;
     memcpy(to, from, bytes);

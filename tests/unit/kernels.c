@@ -76,6 +76,30 @@ START_TEST(halves_round_to_nearest_even)
 }
 END_TEST
 
+/* Every 16-bit value against infinity, which also makes NaNs of its own. */
+START_TEST(halves_keep_nans_and_infinities)
+{
+    enum { VALUES = 1 << 16 };
+    static uint16_t values[VALUES], infinities[VALUES], results[VALUES];
+    const struct kernels *set = kernels_up_to((uint64_t)_i);
+    for (shmcoll_type type = SHMCOLL_FLOAT16; type <= SHMCOLL_BFLOAT16; type++)
+        for (int op = OP_SUM; op <= OP_PROD; op++) {
+            for (unsigned i = 0; i < VALUES; i++) {
+                values[i] = (uint16_t)i;
+                infinities[i] = type == SHMCOLL_FLOAT16 ? 0x7c00 : 0x7f80;
+            }
+            const char *in[] = { (char *)values, (char *)infinities };
+            set->fold[type][op]((char *)results, in, 2, sizeof results, 1);
+            for (unsigned i = 0; i < VALUES; i++) {
+                const long double value = reference_load(type, &values[i]).real;
+                const long double exact = op == OP_SUM ? value + INFINITY : value * INFINITY;
+                const long double result = reference_load(type, &results[i]).real;
+                EXPECT(isnan(exact) ? isnan(result) : result == exact);
+            }
+        }
+}
+END_TEST
+
 START_TEST(copies_move_exactly_their_bytes)
 {
     static _Alignas(CACHE_LINE) char from[3000], to[3000];
@@ -84,7 +108,7 @@ START_TEST(copies_move_exactly_their_bytes)
         from[i] = (char)(scramble(i) | 1);
     for (size_t bytes = 0; bytes < 2800; bytes++)
         for (int streams = 0; streams < 2; streams++) {
-            char *target = to + 64 + (streams ? 0 : bytes % 61);
+            char *target = to + 64 + bytes % 61;
             memset(to, 0, sizeof to);
             (streams ? set->stream : set->copy)(target, from + bytes % 67, bytes);
             EXPECT(!memcmp(target, from + bytes % 67, bytes) && !target[-1] && !target[bytes]);
@@ -98,5 +122,6 @@ void add_kernel_tests(TCase *tests)
     tcase_add_loop_test(tests, kernels_match_scalar_code_at_any_count_and_alignment,
                         KERNELS_BASELINE, end);
     tcase_add_loop_test(tests, halves_round_to_nearest_even, KERNELS_BASELINE, end);
+    tcase_add_loop_test(tests, halves_keep_nans_and_infinities, KERNELS_BASELINE, end);
     tcase_add_loop_test(tests, copies_move_exactly_their_bytes, KERNELS_BASELINE, end);
 }
