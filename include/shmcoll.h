@@ -130,7 +130,7 @@ shmcoll_status shmcoll_comm_split(shmcoll_comm *comm, int colour, int key, shmco
 /* Ranks bound within one domain. Ranks whose binding spans several end up together. */
 shmcoll_status shmcoll_comm_split_domain(shmcoll_comm *comm, shmcoll_domain domain, int key,
                                          shmcoll_comm **result);
-/* Called by the members of `group` alone. Others' failures do not stop it; a revocation may. */
+/* Called by the members of `group` alone. On one node, others' failures do not stop it. */
 shmcoll_status shmcoll_comm_create(shmcoll_comm *comm, const shmcoll_group *group,
                                    shmcoll_comm **result);
 /* Never waits; pending requests still complete. Sets *comm to NULL. */

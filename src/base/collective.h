@@ -40,6 +40,21 @@ static inline bool collective_has_root(enum collective kind)
     return (kind >= BCAST && kind <= SCATTERV) || kind == REDUCE;
 }
 
+static inline bool is_scatter(enum collective kind)
+{
+    return kind == SCATTER || kind == SCATTERV;
+}
+
+static inline bool is_alltoall(enum collective kind)
+{
+    return kind >= ALLTOALL && kind <= ALLTOALLW;
+}
+
+static inline bool is_reduction(enum collective kind)
+{
+    return kind >= REDUCE;
+}
+
 static inline bool is_reduce_scatter(enum collective kind)
 {
     return kind == REDUCE_SCATTER || kind == REDUCE_SCATTER_BLOCK;

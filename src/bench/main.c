@@ -19,9 +19,11 @@ static shmcoll_status parse_cases(struct text list, struct options *options)
         const bool nonblocking = *word.start == 'i' || *word.start == 'I';
         const int kind = parse_choice(
             (struct text){ word.start + nonblocking, word.length - nonblocking }, names);
-        if (kind < 0 || kind == ALLTOALLW || options->case_count == MAX_CASES)
-            return refuse("-c: \"%.*s\" is not a collective that can be timed, or is one too many",
-                          (int)word.length, word.start);
+        if (options->case_count == MAX_CASES)
+            return refuse("-c: more than %d collectives", MAX_CASES);
+        if (kind < 0 || kind == ALLTOALLW)
+            return refuse("-c: \"%.*s\" is not a collective that can be timed", (int)word.length,
+                          word.start);
         options->cases[options->case_count++] = (struct bench_case){ kind, nonblocking };
     }
     return SHMCOLL_SUCCESS;
@@ -33,10 +35,11 @@ static shmcoll_status parse_sizes(const char *list, struct options *options)
     for (const char *next = list; *next; next += *next == ',') {
         const struct text word = { next, strcspn(next, ",") };
         uint64_t bytes;
-        if (options->size_count == MAX_SIZES || !parse_bytes(word, &bytes) ||
-            bytes / sizeof(double) >= (size_t)(INT_MAX / ranks))
-            return refuse("-s: \"%.*s\" is not a size that MPI can count, or is one too many",
-                          (int)word.length, word.start);
+        if (options->size_count == MAX_SIZES)
+            return refuse("-s: more than %d sizes", MAX_SIZES);
+        if (!parse_bytes(word, &bytes) || bytes / sizeof(double) >= (size_t)(INT_MAX / ranks))
+            return refuse("-s: \"%.*s\" is not a size that MPI can count", (int)word.length,
+                          word.start);
         options->sizes[options->size_count++] = bytes;
         next += word.length;
     }

@@ -64,14 +64,13 @@ static void call(const struct trial *trial, enum library library, int root)
 
 static bool is_addressed(enum collective kind) /* each reader gets its own block */
 {
-    return kind == SCATTER || kind == SCATTERV || kind == ALLTOALL || kind == ALLTOALLV ||
-           is_reduce_scatter(kind);
+    return is_scatter(kind) || kind == ALLTOALL || kind == ALLTOALLV || is_reduce_scatter(kind);
 }
 
 static size_t supplied(const struct trial *trial, int root)
 {
     const enum collective kind = trial->what.kind;
-    if (kind == BARRIER || (rank != root && (kind == BCAST || kind == SCATTER || kind == SCATTERV)))
+    if (kind == BARRIER || (rank != root && (kind == BCAST || is_scatter(kind))))
         return 0;
     return (size_t)trial->count * (size_t)(is_addressed(kind) ? ranks : 1);
 }
@@ -99,9 +98,7 @@ static double expected(const struct trial *trial, int root, size_t index)
     const size_t count = (size_t)trial->count;
     const size_t source = index % count + (is_addressed(kind) ? (size_t)rank * count : 0);
     if (kind < REDUCE)
-        return input(kind == BCAST || kind == SCATTER || kind == SCATTERV ? root
-                                                                          : (int)(index / count),
-                     source);
+        return input(kind == BCAST || is_scatter(kind) ? root : (int)(index / count), source);
     double sum = 0;
     for (int from = 0; from < (kind == SCAN ? rank + 1 : kind == EXSCAN ? rank : ranks); from++)
         sum += input(from, source);

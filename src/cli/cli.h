@@ -1,6 +1,8 @@
 /* The commands of `shmcoll`. Each takes the arguments from its own name on. */
 #pragma once
 
+#include <limits.h>
+
 #include "base/settings.h"
 
 /* Beside 0 and 1, as the shell has them. */
@@ -19,6 +21,6 @@ int execute(char **argv);
 /* The FAMILY_ of the MPI that a program uses, or FAMILY_AUTO if nothing tells. NULL is allowed. */
 int detect_family(char **argv);
 /* Finds a family's file, relative to this executable. `pattern` has one %s, for the family. */
-bool find_family_file(const char *pattern, int family, char *path, size_t room);
+bool find_family_file(const char *pattern, int family, char path[PATH_MAX]);
 /* Puts the family's interposer in LD_PRELOAD. */
 bool preload_family(int family);

@@ -1,6 +1,7 @@
 /* Tells which MPI a program uses, and finds what we built for it. */
 #include "cli/cli.h"
 
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <spawn.h>
@@ -10,8 +11,6 @@
 #include <sys/auxv.h>
 #include <sys/wait.h>
 #include <unistd.h>
-
-#include <dlfcn.h>
 
 static bool find_on_path(const char *program, char *path, size_t room)
 {
@@ -89,7 +88,7 @@ int detect_family(char **argv)
     return getenv("MPI_LOCALNRANKS") ? FAMILY_MPICH : FAMILY_AUTO;
 }
 
-bool find_family_file(const char *pattern, int family, char *path, size_t room)
+bool find_family_file(const char *pattern, int family, char path[PATH_MAX])
 {
     const char *name = setting_specs[SET_MPI].choices[family], *mark = strstr(pattern, "%s");
     char self[PATH_MAX], wanted[2 * PATH_MAX];
@@ -100,7 +99,7 @@ bool find_family_file(const char *pattern, int family, char *path, size_t room)
     *strrchr(self, '/') = 0;
     snprintf(wanted, sizeof wanted, "%s/" LIBRARY_FROM_BINARY "/%.*s%s%s", self,
              (int)(mark - pattern), pattern, name, mark + 2);
-    if (room >= PATH_MAX && realpath(wanted, path))
+    if (realpath(wanted, path))
         return true;
     say("%s is missing; build shmcoll with that MPI's headers installed", wanted);
     return false;
@@ -109,9 +108,9 @@ bool find_family_file(const char *pattern, int family, char *path, size_t room)
 bool preload_family(int family)
 {
     char path[PATH_MAX];
-    if (!find_family_file("libshmcoll-%s.so", family, path, sizeof path))
+    if (!find_family_file("libshmcoll-%s.so", family, path))
         return false;
-    const char *variable = "LD_PRELOAD", *entry = path;
+    const char *entry = path;
     char *joined;
     if (strchr(path, ' ') && !strchr(path, ':')) { /* LD_PRELOAD has no way to quote a space */
         char *slash = strrchr(path, '/');
@@ -124,13 +123,13 @@ bool preload_family(int family)
         entry = slash + 1;
     }
     /* Last, since a sanitizer's runtime must stay first. */
-    const char *before = getenv(variable);
+    const char *before = getenv("LD_PRELOAD");
     before = before ? before : "";
     if (strstr(before, entry))
         return true;
     if (asprintf(&joined, "%s%s%s", before, *before ? ":" : "", entry) < 0)
         return false;
-    setenv(variable, joined, 1);
+    setenv("LD_PRELOAD", joined, 1);
     free(joined);
     return true;
 }

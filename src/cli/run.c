@@ -50,8 +50,7 @@ int bench_command(int argc, char **argv)
     const int family = choose_family(FAMILY_AUTO, NULL);
     if (family == FAMILY_AUTO)
         return usage_error(argv[0], "start this with mpirun, or set SHMCOLL_MPI under srun");
-    if (!find_family_file("shmcoll/bench-%s", family, program, sizeof program) ||
-        !preload_family(family))
+    if (!find_family_file("shmcoll/bench-%s", family, program) || !preload_family(family))
         return 1;
     (void)argc;
     argv[-1] = program; /* in place of our own name, so that it sees "bench" or "tune" */

@@ -19,7 +19,8 @@ INLINE bool send_next(struct op *op, const struct view *own, const struct view *
 {
     struct position *out = &op->cursor.out;
     struct span piece;
-    if (out->turn || (op->cursor.phase == 0 && out->round >= op->cursor.in.round + LEAD) ||
+    if (op->cursor.sent_all ||
+        (!op->cursor.received_all && out->round >= op->cursor.in.round + LEAD) ||
         !piece_in(op, own, out->round, &piece) ||
         !send_piece(op, out->round, &everyone, own, piece.start, piece.bytes,
                     block_signature(op, own), true))
@@ -27,7 +28,7 @@ INLINE bool send_next(struct op *op, const struct view *own, const struct view *
     if (!op->in_place)
         view_copy(place, own, piece.start, piece.bytes);
     out->round++;
-    out->turn = piece.start + piece.bytes == own->bytes;
+    op->cursor.sent_all = piece.start + piece.bytes == own->bytes;
     return true;
 }
 
@@ -42,7 +43,7 @@ INLINE bool receive_round(struct op *op)
 {
     struct channel *channel = op_channel(op);
     struct position *in = &op->cursor.in;
-    if (op->cursor.phase)
+    if (op->cursor.received_all)
         return false;
     for (; in->turn + 1 < channel->size; in->turn++) {
         const int peer = rank_after(channel, in->turn + 1);
@@ -58,12 +59,11 @@ INLINE bool receive_round(struct op *op)
         in->done += block.bytes - piece.start - piece.bytes;
     }
     channel_consumed(channel, in->round);
-    op->cursor.phase = in->done == 0;
+    op->cursor.received_all = in->done == 0;
     *in = (struct position){ 0, in->round + 1, 0 };
     return true;
 }
 
-/* cursor.out.turn and cursor.phase become 1 once all is sent, and all is received. */
 bool allgather_step(struct op *op)
 {
     const struct view place = block_of(&op->recv, op_channel(op)->rank);
@@ -72,5 +72,5 @@ bool allgather_step(struct op *op)
         moved = send_next(op, own, &place);
         moved |= receive_round(op);
     }
-    return op->cursor.phase && op->cursor.out.turn;
+    return op->cursor.received_all && op->cursor.sent_all;
 }

@@ -20,14 +20,15 @@ INLINE uint64_t block_signature(const struct op *op, const struct view *block)
     return signature_resized(op_channel(op)->signature, block->bytes);
 }
 
+#define WITHIN_CACHE (8 * MIB) /* a block that a die's cache holds beside its copy */
 #define BEYOND_CACHE (32 * MIB)
 
 /* Whether this rank deals out so much that its cache has lost the start by the time it ends. */
-INLINE bool deals_beyond_cache(const struct op *op, const struct view *block)
+INLINE bool deals_beyond_cache(const struct op *op)
 {
-    const bool deals = op->kind == SCATTER || op->kind == SCATTERV || is_reduce_scatter(op->kind) ||
-                       (op->kind >= ALLTOALL && op->kind <= ALLTOALLW);
-    return deals && block->bytes * (size_t)op_channel(op)->size >= BEYOND_CACHE;
+    if (is_reduce_scatter(op->kind))
+        return op->bytes >= BEYOND_CACHE;
+    return (is_scatter(op->kind) || is_alltoall(op->kind)) && op->send.total >= BEYOND_CACHE;
 }
 
 /*
@@ -40,9 +41,18 @@ INLINE bool is_lendable(const struct op *op, const struct view *view, const stru
     if (likely(bytes < op->team->lend_from) || view->shape ||
         !heap_holds(op_channel(op)->segment, view->base))
         return false;
-    return op->team->always_lend || deals_beyond_cache(op, view) ||
-           (bytes <= 8 * MIB && readers->count != EVERYONE &&
+    return op->team->always_lend || deals_beyond_cache(op) ||
+           (bytes <= WITHIN_CACHE && readers->count != EVERYONE &&
             !channel_readers_are_far(op_channel(op), readers));
+}
+
+INLINE enum flow flow_of(const struct op *op, const struct view *view)
+{
+    if (view->shape)
+        return FLOW_COMPUTED;
+    const bool is_long = view->bytes > WINDOW * op_channel(op)->chunk;
+    return is_long && (collective_has_root(op->kind) || op->kind >= SCAN) ? FLOW_ONE_WAY
+                                                                          : FLOW_COPIED;
 }
 
 INLINE bool send_piece(struct op *op, uint64_t round, const struct peers *readers,
@@ -52,12 +62,7 @@ INLINE bool send_piece(struct op *op, uint64_t round, const struct peers *reader
     struct channel *channel = op_channel(op);
     const char *lent = unchanging && is_lendable(op, view, readers) ? view->base + start : NULL;
     struct letter letter;
-    const enum flow flow = view->shape ? FLOW_COMPUTED
-                           : view->bytes > WINDOW * channel->chunk &&
-                                   (collective_has_root(op->kind) || op->kind >= SCAN)
-                               ? FLOW_ONE_WAY
-                               : FLOW_COPIED;
-    if (!channel_open_for(channel, round, bytes, lent, flow, readers, &letter))
+    if (!channel_open_for(channel, round, bytes, lent, flow_of(op, view), readers, &letter))
         return false;
     if (lent)
         op->cursor.lent = true;
@@ -79,12 +84,8 @@ INLINE bool send_bytes(struct op *op, uint64_t round, const struct peers *reader
 /* Whether the call delivers so much that fetching the lines before writing them is a waste. */
 INLINE bool receives_beyond_cache(const struct op *op, const struct view *to, size_t piece)
 {
-    const enum collective kind = op->kind;
-    if (likely(piece < 4 * KIB) || to->shape || kind >= REDUCE || kind == ALLGATHER ||
-        kind == ALLGATHERV)
-        return false;
-    const bool one_block = kind == BCAST || kind == SCATTER || kind == SCATTERV;
-    return to->bytes * (one_block ? 1 : (size_t)op_channel(op)->size) >= BEYOND_CACHE;
+    return unlikely(op->recv.total >= BEYOND_CACHE) && piece >= 4 * KIB && !to->shape &&
+           op->kind != ALLGATHER && op->kind != ALLGATHERV && streaming_pays();
 }
 
 INLINE void deliver_piece(const struct op *op, const struct view *to, size_t start, size_t bytes,

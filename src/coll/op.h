@@ -20,6 +20,7 @@ struct cursor {
     size_t copied; /* of this rank's own block */
     size_t done;   /* of the whole, where an algorithm repeats in segments */
     unsigned phase;
+    bool sent_all, received_all;
     bool lent; /* others are reading the caller's buffer */
 };
 

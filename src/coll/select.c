@@ -8,22 +8,6 @@ static bool never_done(struct op *op)
     return false;
 }
 
-bool op_await_borrowers(struct op *op)
-{
-    op->step = op_await_borrowers;
-    return channel_drained(&op->team->channel);
-}
-
-bool alone_step(struct op *op)
-{
-    if (op->kind == BARRIER || op->kind == BCAST || op->kind == EXSCAN || op->in_place)
-        return true;
-    const struct view from = op->kind >= REDUCE ? op->operand : block_of(&op->send, 0);
-    const struct view to = block_of(&op->recv, 0);
-    view_copy(&to, &from, 0, from.bytes);
-    return true;
-}
-
 static void widen_view(struct view *view, const struct shape *wide)
 {
     view->shape = wide;
@@ -60,21 +44,29 @@ static bool folds_once(const struct op *op)
     return is_reduce_scatter(op->kind) ? team->ordered->flat : team->tree.flat;
 }
 
+static bool slicing_pays(const struct op *op)
+{
+    const struct team *team = op->team;
+    if (op->bytes < team->slice_from)
+        return false;
+    if (op->kind != REDUCE)
+        return true;
+    /* The root of a few ranks folds as fast as they supply it. A crowd pays for each stage in
+     * turns. */
+    const bool is_short = op->bytes <= 4 * team->channel.chunk;
+    return team->channel.size > 3 && !team->always_tree && !(team->crowded && is_short);
+}
+
 static void choose_algorithm(struct op *op)
 {
     const struct team *team = op->team;
     const bool scatters = is_reduce_scatter(op->kind);
     const bool can_slice = op->reducer.unit <= team->channel.chunk / MAX_RADIX / 2;
-    /* The root of a few ranks, or of a crowd, folds as fast as they can supply it. */
-    const bool slices =
-        can_slice && op->bytes >= team->slice_from &&
-        (op->kind != REDUCE || (team->channel.size > 3 && !team->always_tree &&
-                                !(team->crowded && op->bytes <= 4 * team->channel.chunk)));
     if (op->kind >= SCAN)
         op->step = scan_step;
     else if (scatters && can_slice && team->ordered->flat)
         op->step = reduce_scatter_step;
-    else if (slices)
+    else if (can_slice && slicing_pays(op))
         op->step = butterfly_step;
     else
         op->step = op->kind == REDUCE ? reduce_step : allreduce_step;
@@ -110,4 +102,12 @@ void select_general_reduction(struct op *op)
         channel_break(&team->channel, SHMCOLL_ERR_MEMORY);
         op->step = never_done;
     }
+}
+
+bool op_meets_all(const struct op *op)
+{
+    const bool has_one_round =
+        op->team->tree.flat && op->bytes < min_size(KIB, op->team->slice_from);
+    return has_one_round && !collective_has_root(op->kind) && op->kind < SCAN &&
+           (!is_irregular(op->kind) || op->kind == REDUCE_SCATTER);
 }

@@ -8,6 +8,8 @@ enum { SEGMENT_CHUNKS = 8 }; /* a sliced reduction works on this much at a time,
 /* Turns a 16-bit floating reduction into one on floats, so that partial results stay exact. */
 void op_widen(struct op *op);
 void select_general_reduction(struct op *op);
+/* Whether each rank posts all it has at once, and then needs to hear from every other. */
+bool op_meets_all(const struct op *op);
 
 /* Pieces are made equal, since a buffer is warm only as far as it was last filled. */
 INLINE size_t even_piece(size_t bytes, size_t limit)
@@ -78,7 +80,7 @@ INLINE void op_begin(struct op *op, enum collective kind)
         op->step = bcast_step;
         op->route = tree_route(op->tree, op->root);
         op->piece = pipeline_piece(team, op->bytes);
-    } else if (kind >= REDUCE) {
+    } else if (is_reduction(kind)) {
         select_reduction(op, kind);
     } else {
         select_block_transfer(op, kind);

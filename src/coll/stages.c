@@ -7,10 +7,10 @@ enum { DEPTH = 2 }; /* waves under way: one on the wire, and one entering or lea
 
 static const struct stages *stages_of(enum collective kind)
 {
-    return kind == BARRIER  ? &barrier_stages
-           : kind == BCAST  ? &bcast_stages
-           : kind >= REDUCE ? &reduction_stages
-                            : &allgather_stages;
+    return kind == BARRIER      ? &barrier_stages
+           : kind == BCAST      ? &bcast_stages
+           : is_reduction(kind) ? &reduction_stages
+                                : &allgather_stages;
 }
 
 struct op *inner_call(struct network *network, const struct op *op, enum collective kind, int root)

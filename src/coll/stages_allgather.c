@@ -53,17 +53,28 @@ void wire_gather_pieces(const struct leg *leg, bool to_all, char *buffer)
     wire_start(leg);
 }
 
+static size_t segment_bytes(const struct network *network, size_t piece)
+{
+    size_t bytes = 0;
+    for (int at = 0; at < network->size; at++)
+        bytes += min_size(network->sizes[at], piece);
+    return bytes;
+}
+
+/* Where only a few blocks are long, their pieces grow to fill a segment. */
 static void plan(struct network *network, struct op *op)
 {
-    size_t longest = 0;
-    network->piece = max_size(CACHE_LINE, 4 * SEGMENT_BYTES / (size_t)network->size);
-    network->lane_bytes = CACHE_LINE;
+    const size_t most = 4 * SEGMENT_BYTES;
+    size_t longest = 0, piece = max_size(CACHE_LINE, most / (size_t)network->size);
     for (int at = 0; at < network->size; at++) {
         network->sizes[at] = block_of(&op->recv, network->line[at]).bytes;
         longest = max_size(longest, network->sizes[at]);
-        network->lane_bytes += min_size(network->sizes[at], network->piece);
     }
-    network->segments = count_segments(longest, network->piece);
+    while (piece < longest && segment_bytes(network, 2 * piece) <= most)
+        piece *= 2;
+    network->piece = piece;
+    network->lane_bytes = segment_bytes(network, piece) + CACHE_LINE;
+    network->segments = count_segments(longest, piece);
 }
 
 static void collect_in_node(const struct leg *leg)
@@ -96,5 +107,10 @@ static void deliver(const struct leg *leg)
     }
 }
 
-const struct stages allgather_stages = { collect_in_node,    collect_across, NULL,
-                                         pass_collection_on, deliver,        plan };
+const struct stages allgather_stages = {
+    .to_leader = collect_in_node,
+    .among_leaders = collect_across,
+    .from_leader = pass_collection_on,
+    .deliver = deliver,
+    .plan = plan,
+};

@@ -61,5 +61,16 @@ static void deliver(const struct leg *leg)
         view_write(&op->recv.first, leg->start, piece_bytes(leg, op->bytes), leg->buffer);
 }
 
-const struct stages barrier_stages = { arrive, meet, NULL, depart, NULL, plan };
-const struct stages bcast_stages = { spread_at_root, cross, NULL, spread_elsewhere, deliver, plan };
+const struct stages barrier_stages = {
+    .to_leader = arrive,
+    .among_leaders = meet,
+    .from_leader = depart,
+    .plan = plan,
+};
+const struct stages bcast_stages = {
+    .to_leader = spread_at_root,
+    .among_leaders = cross,
+    .from_leader = spread_elsewhere,
+    .deliver = deliver,
+    .plan = plan,
+};

@@ -14,7 +14,7 @@ enum phase { TELL_SIZES, LAY_OUT, IN_THE_NODE, NODE_DONE };
 
 static bool scatters(const struct op *op)
 {
-    return op->kind >= SCATTER;
+    return is_scatter(op->kind);
 }
 
 static bool is_bundled(const struct network *network, int node, size_t bytes)

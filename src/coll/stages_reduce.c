@@ -211,5 +211,11 @@ static void deliver(const struct leg *leg)
         view_write(&leg->op->recv.first, leg->start, leg_bytes(leg), result(leg));
 }
 
-const struct stages reduction_stages = { reduce_in_node, contribute, combine,
-                                         pass_result_on, deliver,    plan };
+const struct stages reduction_stages = {
+    .to_leader = reduce_in_node,
+    .among_leaders = contribute,
+    .among_leaders_again = combine,
+    .from_leader = pass_result_on,
+    .deliver = deliver,
+    .plan = plan,
+};

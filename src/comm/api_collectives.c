@@ -20,6 +20,17 @@ static uintptr_t type_at(const void *types, int index)
     return ((const shmcoll_type *)types)[index];
 }
 
+static COLD void refuse_op(uintptr_t op, uintptr_t type)
+{
+    static const char *const names[BUILTINS] = { NULL,   "SUM",    "PROD",   "MIN",  "MAX",
+                                                 "LAND", "LOR",    "LXOR",   "BAND", "BOR",
+                                                 "BXOR", "MINLOC", "MAXLOC", "AVG" };
+    if (op)
+        set_error("SHMCOLL_%s does not apply to shmcoll_type %zu", names[op], (size_t)type);
+    else
+        set_error("the operation is null");
+}
+
 INLINE bool bind_op(struct reducer *reducer, uintptr_t op, uintptr_t type,
                     const struct shape *shape)
 {
@@ -28,8 +39,7 @@ INLINE bool bind_op(struct reducer *reducer, uintptr_t op, uintptr_t type,
         user.shape = shape;
         reducer_bind_user(reducer, user);
     } else if (unlikely(!reducer_bind(reducer, (enum builtin)op, shape))) {
-        set_error(op ? "operation %zu does not apply to type %zu" : "the operation is null",
-                  (size_t)op, (size_t)type);
+        refuse_op(op, type);
         return false;
     }
     return true;
@@ -142,10 +152,10 @@ DEFINE(reduce_scatter, REDUCE_SCATTER,
 REDUCTION(reduce_scatter_block, REDUCE_SCATTER_BLOCK)
 REDUCTION(scan, SCAN)
 REDUCTION(exscan, EXSCAN)
+/* clang-format on */
 
 shmcoll_status shmcoll_op_create(shmcoll_op_function *function, void *context, size_t width,
                                  unsigned flags, shmcoll_op **op)
-/* clang-format on */
 {
     REQUIRE(function);
     REQUIRE(op);

@@ -1,6 +1,5 @@
 /* New communicators from old ones. */
 #include "comm/wait.h"
-#include "group/group.h"
 
 #include <stdlib.h>
 
@@ -16,24 +15,6 @@ static int by_key(const void *a, const void *b, void *context)
     if (all[left].key != all[right].key)
         return all[left].key < all[right].key ? -1 : 1;
     return left - right;
-}
-
-shmcoll_status comm_complete(shmcoll_comm *fresh, const board_offer *offers, int rank, int size,
-                             shmcoll_comm **result)
-{
-    if (!fresh)
-        return SHMCOLL_ERR_MEMORY; /* the cause is our own last error */
-    for (int peer = 0; peer < size; peer++)
-        if (!offers[peer]) {
-            set_error("rank %d of the new communicator has no memory for it", peer);
-            comm_abandon(fresh, true);
-            return SHMCOLL_ERR_MEMORY;
-        }
-    for (int peer = 0; peer < size; peer++)
-        fresh->team->peers[peer].offer = offers[peer];
-    comm_connect(fresh, rank, size);
-    *result = fresh;
-    return SHMCOLL_SUCCESS;
 }
 
 shmcoll_status shmcoll_comm_split(shmcoll_comm *comm, int colour, int key, shmcoll_comm **result)
@@ -86,25 +67,6 @@ shmcoll_status shmcoll_comm_split_domain(shmcoll_comm *comm, shmcoll_domain doma
     const int within_node = segment_member(segment, segment->rank)->place.in[domain] - NOWHERE;
     const int node = comm->network ? comm->network->node : 0;
     return shmcoll_comm_split(comm, node * (MAX_CPUS + 1) + within_node, key, result);
-}
-
-static int world_rank_of(const shmcoll_comm *comm, int rank)
-{
-    const struct channel *channel = comm_channel(comm);
-    return comm->network ? comm->network->world_ranks[rank]
-                         : segment_member(channel->segment, peer_member(channel, rank))->world_rank;
-}
-
-shmcoll_status comm_group_of(const shmcoll_comm *comm, const uint64_t *chosen,
-                             shmcoll_group **group)
-{
-    int *members = group_new_members((size_t)comm->size), size = 0;
-    if (!members)
-        return out_of_memory();
-    for (int rank = 0; rank < comm->size; rank++)
-        if (!chosen || bitmap_has(chosen, (size_t)rank))
-            members[size++] = world_rank_of(comm, rank);
-    return group_adopt(members, size, group);
 }
 
 shmcoll_status shmcoll_comm_group(const shmcoll_comm *comm, shmcoll_group **group)

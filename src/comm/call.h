@@ -86,8 +86,10 @@ INLINE const struct shape *shape_for(const struct draft *draft, uintptr_t type, 
 INLINE shmcoll_status one_block(const struct draft *draft, struct blocks *blocks,
                                 const struct side *side)
 {
-    return make_view(draft, &blocks->first, side->base, side->count,
-                     shape_for(draft, side->type, side->count), 1);
+    TRY(make_view(draft, &blocks->first, side->base, side->count,
+                  shape_for(draft, side->type, side->count), 1));
+    blocks->total = blocks->first.bytes;
+    return SHMCOLL_SUCCESS;
 }
 
 INLINE shmcoll_status listed_blocks(const struct draft *draft, struct blocks *blocks,
@@ -107,6 +109,7 @@ INLINE shmcoll_status listed_blocks(const struct draft *draft, struct blocks *bl
         const uint64_t displ = (uint64_t)number_at(side->displs, rank);
         const ptrdiff_t offset = (ptrdiff_t)(typed ? displ : displ * (uint64_t)shape->extent);
         TRY(make_view(draft, &views[rank], displace(side->base, offset), count, shape, 1));
+        blocks->total += views[rank].bytes;
     }
     blocks->each = views;
     return SHMCOLL_SUCCESS;
@@ -123,6 +126,7 @@ INLINE shmcoll_status all_blocks(const struct draft *draft, enum collective kind
     const struct shape *shape = shape_for(draft, side->type, side->count);
     TRY(make_view(draft, &blocks->first, side->base, side->count, shape, draft->comm->size));
     blocks->stride = side->count * shape->extent;
+    blocks->total = blocks->first.bytes * (size_t)draft->comm->size;
     return SHMCOLL_SUCCESS;
 }
 
@@ -140,7 +144,7 @@ INLINE shmcoll_status check_own_block(const struct draft *draft)
 INLINE shmcoll_status prepare_fan(const struct draft *draft, enum collective kind)
 {
     struct op *op = draft->op;
-    const bool scatters = kind == SCATTER || kind == SCATTERV;
+    const bool scatters = is_scatter(kind);
     const bool has_all = !collective_has_root(kind) || draft->comm->rank == op->root;
     const struct side *one = scatters ? &draft->call->recv : &draft->call->send;
     const struct side *all = scatters ? &draft->call->send : &draft->call->recv;
@@ -258,9 +262,9 @@ INLINE shmcoll_status op_prepare(struct op *op, enum collective kind, const stru
         op->bytes = op->recv.first.bytes;
         return SHMCOLL_SUCCESS;
     }
-    if (kind >= REDUCE)
+    if (is_reduction(kind))
         return prepare_reduction(&draft, kind);
-    return kind >= ALLTOALL ? prepare_alltoall(&draft, kind) : prepare_fan(&draft, kind);
+    return is_alltoall(kind) ? prepare_alltoall(&draft, kind) : prepare_fan(&draft, kind);
 }
 
 /* On success the request is inactive and holds the call. */

@@ -1,5 +1,6 @@
 /* A communicator's life. */
 #include "comm/request.h"
+#include "group/group.h"
 
 #include <stdlib.h>
 
@@ -44,7 +45,7 @@ static bool has_readers(const struct channel *channel)
     return false;
 }
 
-bool comm_close_if_idle(shmcoll_comm *comm)
+static bool close_if_idle(shmcoll_comm *comm)
 {
     if (request_any_in_use(comm))
         return false;
@@ -56,7 +57,7 @@ static void reap(struct job *job)
 {
     for (shmcoll_comm *comm = job->retired, *next; comm; comm = next) {
         next = comm->next;
-        if (!comm_close_if_idle(comm) || has_readers(comm_channel(comm)))
+        if (!close_if_idle(comm) || has_readers(comm_channel(comm)))
             continue;
         channel_clear(comm_channel(comm));
         board_restock(&job->stock, comm->offer);
@@ -93,6 +94,43 @@ void comm_connect(shmcoll_comm *comm, int rank, int size)
     comm->size = size;
 }
 
+shmcoll_status comm_complete(shmcoll_comm *fresh, const board_offer *offers, int rank, int size,
+                             shmcoll_comm **result)
+{
+    if (!fresh)
+        return SHMCOLL_ERR_MEMORY; /* the cause is our own last error */
+    for (int peer = 0; peer < size; peer++)
+        if (!offers[peer]) {
+            set_error("rank %d of the new communicator has no memory for it", peer);
+            comm_abandon(fresh, true);
+            return SHMCOLL_ERR_MEMORY;
+        }
+    for (int peer = 0; peer < size; peer++)
+        fresh->team->peers[peer].offer = offers[peer];
+    comm_connect(fresh, rank, size);
+    *result = fresh;
+    return SHMCOLL_SUCCESS;
+}
+
+static int world_rank_of(const shmcoll_comm *comm, int rank)
+{
+    const struct channel *channel = comm_channel(comm);
+    return comm->network ? comm->network->world_ranks[rank]
+                         : segment_member(channel->segment, peer_member(channel, rank))->world_rank;
+}
+
+shmcoll_status comm_group_of(const shmcoll_comm *comm, const uint64_t *chosen,
+                             shmcoll_group **group)
+{
+    int *members = group_new_members((size_t)comm->size), size = 0;
+    if (!members)
+        return out_of_memory();
+    for (int rank = 0; rank < comm->size; rank++)
+        if (!chosen || bitmap_has(chosen, (size_t)rank))
+            members[size++] = world_rank_of(comm, rank);
+    return group_adopt(members, size, group);
+}
+
 void comm_abandon(shmcoll_comm *comm, bool known_unused)
 {
     if (!comm)
@@ -106,6 +144,18 @@ void comm_abandon(shmcoll_comm *comm, bool known_unused)
     pthread_mutex_unlock(&job->lock);
 }
 
+void comm_close_and_unlock(shmcoll_comm *comm)
+{
+    struct network *network = NULL;
+    if (close_if_idle(comm)) {
+        team_drop_scratch(comm->team);
+        network = comm->network;
+        comm->network = NULL;
+    }
+    pthread_mutex_unlock(&comm->job->lock);
+    network_free(network);
+}
+
 void comm_release(shmcoll_comm *comm)
 {
     struct job *job = comm->job;
@@ -117,14 +167,7 @@ void comm_release(shmcoll_comm *comm)
             other->origin = NULL;
     comm->host = 0;
     store_relaxed(&comm->released, true);
-    struct network *network = NULL;
-    if (comm_close_if_idle(comm)) {
-        team_drop_scratch(comm->team);
-        network = comm->network;
-        comm->network = NULL;
-    }
-    pthread_mutex_unlock(&job->lock);
-    network_free(network);
+    comm_close_and_unlock(comm);
 }
 
 void comm_abandon_network(shmcoll_comm *comm)

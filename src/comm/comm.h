@@ -56,8 +56,8 @@ shmcoll_status comm_group_of(const shmcoll_comm *comm, const uint64_t *chosen,
 void comm_abandon(shmcoll_comm *comm, bool known_unused);
 /* Its memory is reused once its requests are freed and all other ranks have released theirs. */
 void comm_release(shmcoll_comm *comm);
-/* For a released one, with the job's lock held. False while it has requests. */
-bool comm_close_if_idle(shmcoll_comm *comm);
+/* For a released one: closes it unless it has requests, and lets go of the job's lock. */
+void comm_close_and_unlock(shmcoll_comm *comm);
 void comm_destroy_all(struct job *job);
 void comm_revoke(shmcoll_comm *comm);
 

@@ -19,8 +19,8 @@ struct spanning_calls {
 /* What a waiting rank owes the MPI underneath it. All NULL in the direct API. */
 struct host_hooks {
     void (*progress)(void);
-    /* Whether the host has revoked the communicator that `comm` accelerates. */
-    bool (*is_revoked)(const shmcoll_comm *comm);
+    /* An error if the host knows of a revocation of `comm`, or of a death on another node. */
+    shmcoll_status (*find_fault)(const shmcoll_comm *comm);
     const struct spanning_calls *spanning;
 };
 
@@ -31,7 +31,7 @@ struct job {
     unsigned spins;          /* polls before a waiter takes the cold path */
     bool crowded, throttled; /* ranks outnumber the CPUs, or the cgroup's quota */
     _Atomic unsigned yields;
-    _Atomic uint64_t next_sweep;
+    _Atomic uint64_t next_sweep, last_spread, spread_pause;
     struct heartbeat heartbeat;
     struct heap heap;
     shmcoll_comm *world; /* of this node */

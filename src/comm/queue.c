@@ -38,7 +38,7 @@ void request_enqueue(shmcoll_request *request)
 
 static bool needs_users_thread(const struct op *op)
 {
-    return op->kind >= REDUCE && !op->reducer.kernel &&
+    return is_reduction(op->kind) && !op->reducer.kernel &&
            !(op->reducer.user.flags & SHMCOLL_OP_ANY_THREAD);
 }
 

@@ -84,8 +84,7 @@ void request_release(shmcoll_request *request)
     } else {
         pthread_mutex_lock(&job->lock);
         store_release(&request->state, REQUEST_FREE);
-        comm_close_if_idle(comm);
-        pthread_mutex_unlock(&job->lock);
+        comm_close_and_unlock(comm);
     }
     if (owns_comm)
         comm_release(comm);

@@ -8,6 +8,8 @@
 #define SLEEP_AFTER (2 * MILLISECOND)
 #define THROTTLED_SLEEP_AFTER (50 * MICROSECOND) /* spinning spends the quota of those awaited */
 #define LONGEST_SLEEP (600 * MICROSECOND)        /* bounds how late a death is noticed */
+#define FIRST_SPREAD_PAUSE (50 * MILLISECOND)
+#define LONGEST_SPREAD_PAUSE (10 * SECOND)
 #define FIRST_CHECK (50 * MICROSECOND)
 #define LONGEST_CHECK (400 * MICROSECOND)
 
@@ -30,12 +32,25 @@ void job_serve_others(struct job *job)
         sched_yield();
 }
 
+/* A move that needs repeating was undone for a reason, such as another program on that CPU. */
+static void spread(struct job *job)
+{
+    const uint64_t now = clock_now(), since = now - load_relaxed(&job->last_spread);
+    const uint64_t pause = load_relaxed(&job->spread_pause);
+    if (since < pause || !crowd_spread(&job->segment))
+        return;
+    store_relaxed(&job->last_spread, now);
+    store_relaxed(&job->spread_pause, since > 8 * pause
+                                          ? FIRST_SPREAD_PAUSE
+                                          : min_size(8 * pause, LONGEST_SPREAD_PAUSE));
+}
+
 static void yield_to_crowd(struct job *job)
 {
     const unsigned yields = load_relaxed(&job->yields) + 1;
     store_relaxed(&job->yields, yields);
     if (yields % YIELDS_A_SPREAD == 0 && job->settings->value[SET_SPREAD])
-        crowd_spread(&job->segment);
+        spread(job);
     sched_yield();
 }
 
@@ -73,28 +88,20 @@ static void investigate(shmcoll_comm *comm, enum poll poll)
     store_relaxed(&channel->board->awaited,
                   awaited == NOBODY ? NOBODY : peer_member(channel, awaited));
     channel_diagnose(channel);
-    if (poll == POLL_COLD && host->is_revoked && host->is_revoked(comm))
-        channel_break(channel, fail(SHMCOLL_ERR_REVOKED, "the communicator was revoked"));
-}
-
-static bool meets_all(const struct op *op)
-{
-    if (!op->team->tree.flat || collective_has_root(op->kind) || op->kind >= SCAN ||
-        op->kind == ALLTOALLV || op->kind == ALLTOALLW)
-        return false;
-    const struct blocks *sent = op->in_place ? &op->recv : &op->send;
-    const size_t bytes =
-        op->kind == ALLGATHERV ? block_of(sent, op->team->channel.rank).bytes : op->bytes;
-    return bytes < min_size(KIB, op->team->slice_from);
+    const bool asks_host = poll == POLL_COLD && host->find_fault && !channel->fault;
+    const shmcoll_status status = asks_host ? host->find_fault(comm) : SHMCOLL_SUCCESS;
+    if (status)
+        channel_break(channel, status);
 }
 
 bool comm_poll_crowded(shmcoll_comm *comm, struct op *op)
 {
     struct channel *channel = comm_channel(comm);
     channel->awaited_writer = channel->awaited_reader = NOBODY;
+    crowd_end_wait(channel->segment);
     if (op_step(op) || channel->fault)
         return true;
-    crowd_note_wait(channel, !comm->network && meets_all(op));
+    crowd_note_wait(channel, !comm->network && op_meets_all(op));
     return false;
 }
 
@@ -103,6 +110,8 @@ bool comm_poll_cold(shmcoll_comm *comm, struct op *op, enum poll poll)
     struct channel *channel = comm_channel(comm);
     struct watch *watch = &comm->watch;
     channel->awaited_writer = channel->awaited_reader = NOBODY;
+    if (comm->job->crowded)
+        crowd_end_wait(channel->segment);
     if (channel->fault || op_step(op) || channel_status(channel))
         return true;
     const uint64_t now = clock_now(), progress = channel->moves + channel->calls;

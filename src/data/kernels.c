@@ -1,5 +1,6 @@
 #include "data/kernels.h"
 #include "data/half.h"
+#include "data/move.h"
 
 #ifdef __x86_64__
 #include <immintrin.h>
@@ -25,15 +26,6 @@
 #define ONE_INPUT_AT_A_TIME __asm__ volatile("")
 
 enum { BLOCK = 256 }; /* bytes accumulated at a time: they fit the vector registers */
-
-/*
- * Reading two halves at once keeps two of the processor's prefetchers busy. They lie an odd number
- * of lines apart, so that they do not compete for cache sets.
- */
-INLINE size_t first_half(size_t bytes)
-{
-    return bytes < 2 * KIB ? 0 : (bytes / 2 / CACHE_LINE - 5) * CACHE_LINE;
-}
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): these arguments are types */
 #define LOOSE(name, type) typedef type __attribute__((aligned(1), may_alias)) name
@@ -132,8 +124,10 @@ PAIR(f64_f64, double, double);
             ((T *)out)[i] = name##_pair(left[i], right[i], divisor); \
             ((T *)out)[half + i] = name##_pair(left[half + i], right[half + i], divisor); \
         } \
-        INDEPENDENT for (size_t i = 2 * half; i < count; i++)((T *)out)[i] = \
-            name##_pair(left[i], right[i], divisor); \
+        INDEPENDENT for (size_t i = 2 * half; i < count; i++) \
+        { \
+            ((T *)out)[i] = name##_pair(left[i], right[i], divisor); \
+        } \
     }
 /* NOLINTEND(bugprone-macro-parentheses) */
 
@@ -145,10 +139,14 @@ PAIR(f64_f64, double, double);
     FOLD(T, SUM) \
     FOLD(T, WRAP) FOLD(T, LAND) FOLD(T, LOR) FOLD(T, LXOR) FOLD(T, BAND) FOLD(T, BOR) FOLD(T, BXOR)
 #define COMPLEX(T) FOLD(T, SUM) FOLD(T, PROD)
-#define REAL(T) ORDERED(T) COMPLEX(T) FOLD_AS(AVG_##T, T, SUM, DIVIDED)
+#define REAL(T) \
+    ORDERED(T) \
+    COMPLEX(T) \
+    FOLD_AS(AVG_##T, T, SUM, DIVIDED)
 #define LOCATED(T) FOLD(T, MINLOC) FOLD(T, MAXLOC)
 
-enum { WORDS = 32, FETCH_AHEAD = 1536 };
+enum { HALF_BLOCK = 128, FETCH_AHEAD = 1536 }; /* bytes of 16-bit floats */
+enum { WORDS = HALF_BLOCK / sizeof(u32) };
 
 /* Conversions leave the processor too few loads in flight to hide another core's latency. */
 INLINE void fetch_ahead(const char *const *in, unsigned inputs, size_t at, size_t bytes)
@@ -186,14 +184,17 @@ INLINE void fetch_ahead(const char *const *in, unsigned inputs, size_t at, size_
                 high[i] = OP(high[i], high_bfloat16(next[i])); \
             } \
         } \
-        INDEPENDENT for (size_t i = 0; i < WORDS; i++)((u32 *)(out + at))[i] = name##_finish( \
-            OP(low[i], low_bfloat16(last[i])), OP(high[i], high_bfloat16(last[i])), divisor); \
+        INDEPENDENT for (size_t i = 0; i < WORDS; i++) \
+        { \
+            ((u32 *)(out + at))[i] = name##_finish(OP(low[i], low_bfloat16(last[i])), \
+                                                   OP(high[i], high_bfloat16(last[i])), divisor); \
+        } \
     } \
     static void name(char *out, const char *const *in, unsigned inputs, size_t bytes, \
                      unsigned divisor) \
     { \
         size_t at = 0; \
-        for (; at + WORDS * sizeof(u32) <= bytes; at += WORDS * sizeof(u32)) { \
+        for (; at + HALF_BLOCK <= bytes; at += HALF_BLOCK) { \
             fetch_ahead(in, inputs, at, bytes); \
             if (inputs == 2) \
                 name##_words(out, in, 2, at, divisor); \
@@ -210,18 +211,7 @@ INLINE void fetch_ahead(const char *const *in, unsigned inputs, size_t at, size_
         } \
     }
 
-/* clang-format off */
-UNSIGNED(u8) UNSIGNED(u16) UNSIGNED(u32) UNSIGNED(u64)
-ORDERED(i8) ORDERED(i16) ORDERED(i32) ORDERED(i64)
-REAL(f32) REAL(f64) REAL(f80)
-COMPLEX(c32) COMPLEX(c64) COMPLEX(c80)
-LOCATED(i16_i32) LOCATED(i32_i32) LOCATED(i64_i32) LOCATED(f32_i32)
-LOCATED(f64_i32) LOCATED(f80_i32) LOCATED(f32_f32) LOCATED(f64_f64)
-BFLOAT16(SUM_b16, SUM, AS_IS) BFLOAT16(PROD_b16, PROD, AS_IS) BFLOAT16(AVG_b16, SUM, DIVIDED)
-BFLOAT16(MIN_b16, MIN, AS_IS) BFLOAT16(MAX_b16, MAX, AS_IS)
-
 INLINE void widen(shmcoll_type type, char *floats, const char *halves, size_t count)
-/* clang-format on */
 {
     f32 *to = (f32 *)floats;
     const u16 *from = (const u16 *)halves;
@@ -276,67 +266,12 @@ INLINE void narrow(shmcoll_type type, char *halves, const char *floats, size_t c
                      unsigned divisor) \
     { \
         size_t at = 0; \
-        for (; at + WORDS * sizeof(u32) <= bytes; at += WORDS * sizeof(u32)) { \
+        for (; at + HALF_BLOCK <= bytes; at += HALF_BLOCK) { \
             fetch_ahead(in, inputs, at, bytes); \
             name##_block(out, in, inputs, at, (size_t)2 * WORDS, divisor); \
         } \
-        name##_block(out, in, inputs, at, (bytes - at) / sizeof(u16) % ((size_t)2 * WORDS), \
-                     divisor); \
+        name##_block(out, in, inputs, at, bytes % HALF_BLOCK / sizeof(u16), divisor); \
     }
-
-/* clang-format off */
-FLOAT16(SUM_f16, SUM, AS_IS) FLOAT16(PROD_f16, PROD, AS_IS) FLOAT16(AVG_f16, SUM, DIVIDED)
-FLOAT16(MIN_f16, MIN, AS_IS) FLOAT16(MAX_f16, MAX, AS_IS)
-
-#ifdef __AVX2__
-    /* clang-format on */
-    enum {
-        VECTOR = sizeof(__m256i)
-    };
-
-INLINE void move_vector(char *to, const char *from, bool streaming)
-{
-    const __m256i vector = _mm256_loadu_si256((const void *)from);
-    if (streaming)
-        _mm256_stream_si256((void *)to, vector);
-    else
-        _mm256_storeu_si256((void *)to, vector);
-}
-
-INLINE void move_line(char *to, const char *from, bool streaming)
-{
-    move_vector(to, from, streaming);
-    move_vector(to + VECTOR, from + VECTOR, streaming);
-}
-
-INLINE void move(char *to, const char *from, size_t bytes, bool streaming)
-{
-    if (bytes < CACHE_LINE) {
-        memcpy(to, from, bytes);
-        return;
-    }
-    size_t at = -(uintptr_t)to % CACHE_LINE;
-    if (at)
-        move_line(to, from, false);
-    const size_t half = first_half(bytes);
-    for (const size_t end = at + half; at < end; at += CACHE_LINE) {
-        move_line(to + at, from + at, streaming);
-        move_line(to + at + half, from + at + half, streaming);
-    }
-    for (at += half; at + CACHE_LINE <= bytes; at += CACHE_LINE)
-        move_line(to + at, from + at, streaming);
-    if (at < bytes)
-        move_line(to + bytes - CACHE_LINE, from + bytes - CACHE_LINE, false);
-    if (streaming)
-        _mm_sfence(); /* a release store does not wait for streaming stores */
-}
-#else
-        INLINE void move(char *to, const char *from, size_t bytes, bool streaming)
-{
-    (void)streaming;
-    memcpy(to, from, bytes);
-}
-#endif
 
 /* On AMD, memcpy's `rep movsb` is six times slower for some pairs of addresses. */
 static void copy(char *to, const char *from, size_t bytes)
@@ -348,6 +283,19 @@ static void stream(char *to, const char *from, size_t bytes)
 {
     move(to, from, bytes, true);
 }
+
+/* clang-format off */
+UNSIGNED(u8) UNSIGNED(u16) UNSIGNED(u32) UNSIGNED(u64)
+ORDERED(i8) ORDERED(i16) ORDERED(i32) ORDERED(i64)
+REAL(f32) REAL(f64) REAL(f80)
+COMPLEX(c32) COMPLEX(c64) COMPLEX(c80)
+LOCATED(i16_i32) LOCATED(i32_i32) LOCATED(i64_i32) LOCATED(f32_i32)
+LOCATED(f64_i32) LOCATED(f80_i32) LOCATED(f32_f32) LOCATED(f64_f64)
+BFLOAT16(SUM_b16, SUM, AS_IS) BFLOAT16(PROD_b16, PROD, AS_IS) BFLOAT16(AVG_b16, SUM, DIVIDED)
+BFLOAT16(MIN_b16, MIN, AS_IS) BFLOAT16(MAX_b16, MAX, AS_IS)
+FLOAT16(SUM_f16, SUM, AS_IS) FLOAT16(PROD_f16, PROD, AS_IS) FLOAT16(AVG_f16, SUM, DIVIDED)
+FLOAT16(MIN_f16, MIN, AS_IS) FLOAT16(MAX_f16, MAX, AS_IS)
+/* clang-format on */
 
 #define USE(OP, T) [OP_##OP] = OP##_##T
 #define LOGICAL_ROW(U) USE(LAND, U), USE(LOR, U), USE(LXOR, U)

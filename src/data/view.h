@@ -15,6 +15,7 @@ struct blocks {
     struct view first;
     ptrdiff_t stride;
     const struct view *each;
+    size_t total; /* bytes, as a hint for the caches; 0 will do */
 };
 
 INLINE struct view view_of(const void *base, size_t count, const struct shape *shape)

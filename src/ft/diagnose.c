@@ -72,8 +72,8 @@ static void examine(struct channel *channel, int peer, bool as_writer)
     member_probe(channel->segment, member);
     /* Read before is_still_missing, or we could blame a peer that delivered and then left. */
     const bool gone = peer_is_gone(channel, peer);
-    const bool past = !key_before(load_acquire(&board->consumed),
-                                  channel->call_key + ((uint64_t)1 << ROUND_BITS));
+    const bool past =
+        !key_before(load_acquire(&board->consumed), calls_later(channel->call_key, 1));
     uint64_t theirs;
     if ((gone ? channel_inspect(channel) : channel_status(channel)) ||
         !is_still_missing(channel, peer, as_writer))

@@ -37,7 +37,7 @@ static void *remember(MPI_Comm handle, void *state)
 {
     if (!is_outcome(state) && state != interposer.alone)
         ((shmcoll_comm *)state)->host = (uintptr_t)handle;
-    need(map_set(&comm_map, (uintptr_t)handle, state) ? state : NULL);
+    or_abort(map_set(&comm_map, (uintptr_t)handle, state) ? state : NULL);
     return state;
 }
 

@@ -10,18 +10,9 @@ struct application {
     int64_t can_span;
 };
 
-void *need(void *memory)
-{
-    if (!memory) {
-        say("rank %d ran out of memory", interposer.world_rank);
-        abort();
-    }
-    return memory;
-}
-
 int *translate_ranks(MPI_Group from, int size, MPI_Group to)
 {
-    int *translated = need(malloc(2 * (size_t)size * sizeof *translated)),
+    int *translated = or_abort(malloc(2 * (size_t)size * sizeof *translated)),
         *ranks = translated + size;
     for (int rank = 0; rank < size; rank++) {
         ranks[rank] = rank;
@@ -46,10 +37,10 @@ bool lies_within_world(MPI_Comm handle, int size)
 
 static struct network *map_nodes(const struct application *all, int rank, int size)
 {
-    int *names = need(malloc((size_t)size * sizeof *names));
+    int *names = or_abort(malloc((size_t)size * sizeof *names));
     for (int peer = 0; peer < size; peer++)
         names[peer] = all[peer].node;
-    struct network *network = need(network_new(names, rank, size, interposer.job->settings));
+    struct network *network = or_abort(network_new(names, rank, size, interposer.job->settings));
     free(names);
     for (int peer = 0; peer < size; peer++)
         network->world_ranks[peer] = all[peer].world_rank;
@@ -76,7 +67,7 @@ static enum outcome connect_ranks(shmcoll_comm *fresh, MPI_Comm handle,
     struct network *network = spans ? map_nodes(all, rank, size) : NULL;
     const enum outcome outcome = !spans                                         ? ACCELERATED
                                  : network->nodes == size && reach != ANY_NODES ? NOTHING_SHARED
-                                 : transport_connect(network, handle, reach == ANY_NODES)
+                                 : transport_connect(fresh, network, handle, reach == ANY_NODES)
                                      ? ACCELERATED
                                      : SETUP_FAILED;
     if (outcome != ACCELERATED) {
@@ -96,7 +87,7 @@ void *comm_connect_mpi(MPI_Comm handle, int size, enum reach reach)
     comm_new(interposer.job, (int)min_size((size_t)size, SHMCOLL_MAX_RANKS), &fresh);
     const struct application own = { fresh ? fresh->offer : 0, interposer.node,
                                      interposer.world_rank, transport_has_room() };
-    struct application *all = need(malloc((size_t)size * sizeof *all));
+    struct application *all = or_abort(malloc((size_t)size * sizeof *all));
     const enum outcome outcome =
         host.Allgather(&own, sizeof own, host.byte, all, sizeof own, host.byte, handle)
             ? SETUP_FAILED

@@ -38,7 +38,7 @@ INLINE bool is_rejected_alias(enum collective kind, const struct call *call, con
 /* Programs reduce a struct as so many bytes, and expect their function to get it in one piece. */
 INLINE bool needs_whole_buffer(enum collective kind, const struct op *op)
 {
-    return kind >= REDUCE && unlikely(!op->reducer.kernel) && op->reducer.unit == 1 &&
+    return is_reduction(kind) && unlikely(!op->reducer.kernel) && op->reducer.unit == 1 &&
            op->bytes >= min_size(2 * KIB, op->team->slice_from);
 }
 
@@ -73,7 +73,7 @@ INLINE int dispatch_blocking(enum collective kind, const struct call *call, MPI_
 INLINE enum outcome screen_request(enum collective kind, const struct call *call,
                                    const struct op *op)
 {
-    if (kind >= REDUCE && unlikely(!op->reducer.kernel))
+    if (is_reduction(kind) && unlikely(!op->reducer.kernel))
         return USER_OP_IN_BACKGROUND;
     if (is_rejected_alias(kind, call, op))
         return UNSUPPORTED_ARGUMENT;

@@ -1,6 +1,8 @@
 /* Our errors, as MPI's. */
 #include "mpi/interposer.h"
 
+#include <stdlib.h>
+
 static MPI_Comm handle_of(const shmcoll_comm *comm)
 {
     const shmcoll_comm *visible = comm && comm->origin ? comm->origin : comm;
@@ -44,4 +46,13 @@ int raise_status(const shmcoll_comm *comm, shmcoll_status status)
     else if (status >= SHMCOLL_ERR_PROC_FAILED && has_failure_classes)
         code = HOST_PROC_FAILED;
     return raise_code(comm, code);
+}
+
+void *or_abort(void *memory)
+{
+    if (!memory) {
+        say("rank %d ran out of memory", interposer.world_rank);
+        abort();
+    }
+    return memory;
 }

@@ -12,8 +12,8 @@
 
 #if defined(OPEN_MPI)
 #define FAMILY "openmpi"
-#undef OMPI_PREDEFINED_GLOBAL /* its constants are addresses: slow to name, so keep those needed \
-                               */
+/* Its constants are addresses: slow to name, so `host` keeps those needed. */
+#undef OMPI_PREDEFINED_GLOBAL
 #define OMPI_PREDEFINED_GLOBAL(type, global) ((type)host_global(#global))
 enum { HOST_PROC_FAILED = 75, HOST_REVOKED = 77 }; /* ULFM, from release 5 */
 #elif defined(MPI_ABI)
@@ -36,14 +36,14 @@ enum { HOST_PROC_FAILED = MPIX_ERR_PROC_FAILED, HOST_REVOKED = MPIX_ERR_REVOKED 
 #define HOST_FUNCTIONS(X) \
     X(Abort) X(Allgather) X(Allgatherv) X(Allreduce) X(Barrier) X(Bcast) X(Cancel) \
     X(Comm_call_errhandler) X(Comm_create_group) X(Comm_create_keyval) X(Comm_free) \
-    X(Comm_free_keyval) X(Comm_get_errhandler) X(Comm_group) X(Comm_rank) X(Comm_set_attr) \
-    X(Comm_set_errhandler) X(Comm_size) X(Comm_split) X(Comm_split_type) X(Comm_test_inter) \
-    X(Errhandler_free) X(Error_class) X(Group_free) X(Group_translate_ranks) X(Iallgather) \
-    X(Iallgatherv) X(Ibarrier) X(Ibcast) X(Irecv) X(Isend) X(Op_commutative) X(Pack) \
-    X(Recv_init) X(Reduce_local) X(Request_free) X(Request_get_status) X(Comm_get_name) X(Comm_set_name) \
-    X(Test) X(Type_create_keyval) X(Type_free) \
-    X(Type_get_extent) X(Type_get_true_extent) X(Type_set_attr) X(Type_size) X(Wait) \
-    X(Comm_get_attr) X(Group_incl) X(Iallreduce) \
+    X(Comm_free_keyval) X(Comm_get_attr) X(Comm_get_errhandler) X(Comm_get_name) X(Comm_group) \
+    X(Comm_rank) X(Comm_set_attr) X(Comm_set_errhandler) X(Comm_set_name) X(Comm_size) \
+    X(Comm_split) X(Comm_split_type) X(Comm_test_inter) X(Errhandler_free) X(Error_class) \
+    X(Error_string) X(Get_count) X(Group_free) X(Group_incl) X(Group_size) \
+    X(Group_translate_ranks) X(Iallgather) X(Iallgatherv) X(Iallreduce) X(Ibarrier) X(Ibcast) \
+    X(Irecv) X(Isend) X(Op_commutative) X(Pack) X(Recv_init) X(Reduce_local) X(Request_free) \
+    X(Request_get_status) X(Test) X(Type_create_keyval) X(Type_free) X(Type_get_extent) \
+    X(Type_get_true_extent) X(Type_set_attr) X(Type_size) X(Wait) \
     DECODING_FUNCTIONS(X)
 /* clang-format on */
 

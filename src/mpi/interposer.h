@@ -57,6 +57,7 @@ int roll_call_find_absent(int world_size);
 void roll_call_end(void);
 bool gpu_in_use(void);
 void host_progress(void);
+shmcoll_status host_find_fault(const shmcoll_comm *comm);
 
 /* A communicator's state, set up on the spot if the call is one that may wait. */
 COLD void *comm_resolve(MPI_Comm handle, enum form form);
@@ -72,7 +73,7 @@ int *translate_ranks(MPI_Group from, int size, MPI_Group to);
 shmcoll_status comm_from_host(MPI_Comm handle, shmcoll_comm **comm);
 extern const struct spanning_calls spanning_calls;
 /* Ends the process if `memory` is NULL: for small allocations that other ranks are waiting on. */
-__attribute__((returns_nonnull)) void *need(void *memory);
+__attribute__((returns_nonnull)) void *or_abort(void *memory);
 const char *outcome_reason(enum outcome outcome);
 
 /* Sends an error to the communicator's handler, and returns the MPI code. */

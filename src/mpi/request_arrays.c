@@ -137,10 +137,10 @@ static int test_some(struct batch batch, test_some_function *host_test, int *don
 TEST_CALLS(all, (int *done, MPI_Status statuses[]), (done, statuses))
 TEST_CALLS(any, (int *index, int *done, MPI_Status *status), (index, done, status))
 TEST_CALLS(some, (int *done, int indexes[], MPI_Status statuses[]), (done, indexes, statuses))
+/* clang-format on */
 
 INTERPOSE(Waitany, (int count, MPI_Request handles[], int *index, MPI_Status *status),
           (count, handles, index, status))
-/* clang-format on */
 {
     if (!has_ours(count, handles))
         return HOST(Waitany)(count, handles, index, status);

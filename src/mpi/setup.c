@@ -21,15 +21,6 @@ void host_progress(void)
     store_release(&testing, false);
 }
 
-static bool host_has_revoked(const shmcoll_comm *comm)
-{
-    const uintptr_t handle = comm->origin ? comm->origin->host : comm->host;
-    int revoked = 0;
-    if (handle && host.Comm_is_revoked)
-        host.Comm_is_revoked((MPI_Comm)handle, &revoked);
-    return revoked;
-}
-
 struct watchdog {
     sem_t done;
     uint64_t timeout;
@@ -118,7 +109,7 @@ static shmcoll_status join_node(struct job **job)
     TRY(status);
     TRY(settings_compare(settings_get()->value, interposer.world_rank, first));
     TRY(job_enrol(*job, size, interposer.world_rank,
-                  (struct host_hooks){ host_progress, host_has_revoked, &spanning_calls }));
+                  (struct host_hooks){ host_progress, host_find_fault, &spanning_calls }));
     TRY(comm_new(*job, 1, &interposer.alone));
     return datatypes_start();
 }

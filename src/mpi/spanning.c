@@ -8,6 +8,18 @@ static MPI_Comm ranks_of(const shmcoll_comm *comm)
     return transport_of(comm)->ranks;
 }
 
+/* Advances our own requests meanwhile. The wait ends early if `watched`, unless NULL, fails. */
+static int await_host(MPI_Request *request, const shmcoll_comm *watched)
+{
+    struct waiter waiter = { 0 };
+    int code, done;
+    while (!(code = host.Test(request, &done, MPI_STATUS_IGNORE)) && !done)
+        if (waiter_pause(&waiter, interposer.job, 0) != POLL_HOT && watched &&
+            host_find_fault(watched))
+            host.Comm_revoke(ranks_of(watched));
+    return code;
+}
+
 /* Connects what a constructor made, and ends the waits of any rank that a failure left behind. */
 static shmcoll_status adopt(MPI_Comm handle, shmcoll_comm **result)
 {
@@ -21,13 +33,16 @@ static shmcoll_status finish_making(shmcoll_comm *parent, int code, MPI_Comm han
                                     shmcoll_comm **result)
 {
     if (code != MPI_SUCCESS) {
-        channel_break(comm_channel(parent), status_of_host(code));
-        return comm_status(parent);
+        if (host.survives_failures)
+            host.Comm_revoke(ranks_of(parent)); /* nothing less gets the others out of the host */
+        TRY(host_find_fault(parent));
+        return status_of_host(code);
     }
     if (handle == host.null_comm)
         return SHMCOLL_SUCCESS;
     const shmcoll_status status = adopt(handle, result);
-    host.Comm_free(&handle);
+    if (!host_has_spoilt(handle))
+        host.Comm_free(&handle);
     return status;
 }
 
@@ -40,15 +55,34 @@ static shmcoll_status split(shmcoll_comm *comm, int colour, int key, shmcoll_com
     return finish_making(comm, code, handle, result);
 }
 
+enum { MEETING_TAG = 1, CREATION_TAG }; /* the transport's messages have 0 */
+
+/* A barrier of the members alone, in which our requests advance as they would not in the host. */
+static int meet(const shmcoll_comm *comm, const int *ranks, int size)
+{
+    int own = 0, code = MPI_SUCCESS;
+    while (ranks[own] != comm->rank)
+        own++;
+    for (int distance = 1; distance < size && !code; distance *= 2) {
+        const int to = ranks[(own + distance) % size], from = ranks[(own + size - distance) % size];
+        MPI_Request request;
+        if (!(code = host.Isend(NULL, 0, host.byte, to, MEETING_TAG, ranks_of(comm), &request)) &&
+            !(code = host.Request_free(&request)) &&
+            !(code = host.Irecv(NULL, 0, host.byte, from, MEETING_TAG, ranks_of(comm), &request)))
+            code = await_host(&request, comm);
+    }
+    return code;
+}
+
 static shmcoll_status create(shmcoll_comm *comm, const int *ranks, int size, shmcoll_comm **result)
 {
     MPI_Comm handle = host.null_comm;
     MPI_Group all, chosen;
-    comm_drain(comm);
-    TRY(comm_status(comm));
     host.Comm_group(ranks_of(comm), &all);
     host.Group_incl(all, size, ranks, &chosen);
-    const int code = host.Comm_create_group(ranks_of(comm), chosen, 1, &handle);
+    int code = meet(comm, ranks, size);
+    if (code == MPI_SUCCESS)
+        code = host.Comm_create_group(ranks_of(comm), chosen, CREATION_TAG, &handle);
     host.Group_free(&chosen);
     host.Group_free(&all);
     return finish_making(comm, code, handle, result);
@@ -66,13 +100,10 @@ static shmcoll_status revoke_everywhere(shmcoll_comm *comm)
 static shmcoll_status agree_over(MPI_Comm handle, uint32_t *flag)
 {
     MPI_Request request;
-    struct waiter waiter = { 0 };
-    int code = host.survives_failures ? host.Comm_iagree(handle, (int *)flag, &request)
-                                      : host.Iallreduce(MPI_IN_PLACE, flag, 1, MPI_UINT32_T,
-                                                        MPI_BAND, handle, &request);
-    for (int done = 0; !code && !done; waiter_pause(&waiter, interposer.job, 0))
-        code = host.Test(&request, &done, MPI_STATUS_IGNORE);
-    const shmcoll_status status = status_of_host(code);
+    const int code = host.survives_failures ? host.Comm_iagree(handle, (int *)flag, &request)
+                                            : host.Iallreduce(MPI_IN_PLACE, flag, 1, MPI_UINT32_T,
+                                                              MPI_BAND, handle, &request);
+    const shmcoll_status status = status_of_host(code ? code : await_host(&request, NULL));
     return status == SHMCOLL_ERR_PROC_FAILED ? SHMCOLL_SUCCESS : status;
 }
 
@@ -140,7 +171,8 @@ static shmcoll_status shrink(shmcoll_comm *comm, shmcoll_comm **result)
         const shmcoll_status own = adopt(survivors, &fresh);
         uint32_t votes = (own ? 0 : CONNECTED) | (own == SHMCOLL_ERR_MEMORY ? 0 : HAS_MEMORY);
         const shmcoll_status status = agree_over(survivors, &votes);
-        host.Comm_free(&survivors);
+        if (!host_has_spoilt(survivors))
+            host.Comm_free(&survivors);
         if (!status && votes & CONNECTED) {
             *result = fresh;
             return SHMCOLL_SUCCESS;
@@ -154,5 +186,11 @@ static shmcoll_status shrink(shmcoll_comm *comm, shmcoll_comm **result)
 }
 
 const struct spanning_calls spanning_calls = {
-    split, create, revoke_everywhere, agree, mark_known_failed, mark_agreed_failed, shrink
+    .split = split,
+    .create = create,
+    .revoke = revoke_everywhere,
+    .agree = agree,
+    .mark_known_failed = mark_known_failed,
+    .mark_agreed_failed = mark_agreed_failed,
+    .shrink = shrink,
 };

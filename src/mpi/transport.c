@@ -16,16 +16,64 @@ shmcoll_status status_of_host(int code)
         return fail(SHMCOLL_ERR_PROC_FAILED, "a rank on another node failed");
     if (class == MPI_ERR_TRUNCATE)
         return fail(SHMCOLL_ERR_MISMATCH, "a rank on another node sent more than this one expects");
-    return fail(SHMCOLL_ERR_SYSTEM, "MPI failed between nodes with error class %d", class);
+    char text[MPI_MAX_ERROR_STRING] = "";
+    host.Error_string(code, text, &(int){ 0 });
+    return fail(SHMCOLL_ERR_SYSTEM, "MPI failed between nodes: %s", text);
+}
+
+static bool has_failed_rank(MPI_Comm handle)
+{
+    MPI_Group failed;
+    int count = 0;
+    if (!host.survives_failures || host.Comm_get_failed(handle, &failed))
+        return false;
+    host.Group_size(failed, &count);
+    host.Group_free(&failed);
+    return count > 0;
+}
+
+static bool is_revoked(MPI_Comm handle)
+{
+    int revoked = 0;
+    if (handle && handle != host.null_comm && host.Comm_is_revoked)
+        host.Comm_is_revoked(handle, &revoked);
+    return revoked;
+}
+
+bool host_has_spoilt(MPI_Comm handle)
+{
+    return handle != host.null_comm && (is_revoked(handle) || has_failed_rank(handle));
+}
+
+/* The MPI communicator whose revocation stands for that of `comm`, or 0. */
+static MPI_Comm revocable(const shmcoll_comm *comm)
+{
+    return (MPI_Comm)(comm->origin ? comm->origin->host : comm->host);
+}
+
+static shmcoll_status check_not_revoked(const shmcoll_comm *comm)
+{
+    return is_revoked(revocable(comm)) ? fail(SHMCOLL_ERR_REVOKED, "the communicator was revoked")
+                                       : SHMCOLL_SUCCESS;
+}
+
+shmcoll_status host_find_fault(const shmcoll_comm *comm)
+{
+    TRY(check_not_revoked(comm));
+    if (comm->network && host_has_spoilt(transport_of(comm)->ranks))
+        return fail(SHMCOLL_ERR_PROC_FAILED, "a rank on another node failed");
+    return SHMCOLL_SUCCESS;
 }
 
 static shmcoll_status status_of(const struct mpi_transport *self, int code)
 {
-    int revoked = 0;
-    if (code != MPI_SUCCESS && self->signal != host.null_comm)
-        host.Comm_is_revoked(self->signal, &revoked);
-    return revoked ? fail(SHMCOLL_ERR_REVOKED, "the communicator was revoked")
-                   : status_of_host(code);
+    if (code == MPI_SUCCESS)
+        return SHMCOLL_SUCCESS;
+    TRY(check_not_revoked(self->comm));
+    const shmcoll_status status = status_of_host(code);
+    /* A send can find its connection broken before the host has declared the death. */
+    return status == SHMCOLL_ERR_SYSTEM && host.survives_failures ? SHMCOLL_ERR_PROC_FAILED
+                                                                  : status;
 }
 
 static bool is_even(const struct ranges *ranges, int nodes)
@@ -42,8 +90,9 @@ static int post_on(struct mpi_transport *self, MPI_Comm comm, struct wire_messag
 {
     if (message.count == 0)
         return MPI_SUCCESS;
-    MPI_Request *request = &self->requests[self->pending];
+    MPI_Request *request = &self->posted[self->pending].request;
     const int count = (int)message.count;
+    self->posted[self->pending].expected = sends ? MPI_UNDEFINED : count;
     const int code =
         sends ? host.Isend(message.bytes, count, host.byte, message.rank, 0, comm, request)
               : host.Irecv(message.bytes, count, host.byte, message.rank, 0, comm, request);
@@ -69,7 +118,7 @@ static int start_exchange(struct mpi_transport *self, const struct wire_call *ca
 
 /* The host's blocking collectives are its faster ones. */
 #define COLLECTIVE(Name, Iname, ...) \
-    (blocks ? host.Name(__VA_ARGS__) : host.Iname(__VA_ARGS__, self->requests))
+    (blocks ? host.Name(__VA_ARGS__) : host.Iname(__VA_ARGS__, &self->posted->request))
 
 static int start_collective(struct mpi_transport *self, const struct wire_call *call, bool blocks)
 {
@@ -94,6 +143,7 @@ static shmcoll_status start(struct transport *transport, const struct wire_call 
     if (call->kind == ALLTOALLV)
         return status_of(self, start_exchange(self, call));
     TRY(status_of(self, start_collective(self, call, blocks)));
+    self->posted->expected = MPI_UNDEFINED;
     self->pending = !blocks;
     return SHMCOLL_SUCCESS;
 }
@@ -107,13 +157,23 @@ static shmcoll_status post(struct transport *transport, struct wire_message mess
 static shmcoll_status test(struct transport *transport, bool *done)
 {
     struct mpi_transport *self = (struct mpi_transport *)transport;
-    int finished = 1;
-    while (self->pending && finished) {
+    *done = false;
+    while (self->pending) {
+        MPI_Status status;
+        int finished, count;
+        const int expected = self->posted[self->pending - 1].expected;
         TRY(status_of(self,
-                      host.Test(&self->requests[self->pending - 1], &finished, MPI_STATUS_IGNORE)));
-        self->pending -= finished;
+                      host.Test(&self->posted[self->pending - 1].request, &finished, &status)));
+        if (!finished)
+            return SHMCOLL_SUCCESS;
+        self->pending--;
+        if (expected != MPI_UNDEFINED && !host.Get_count(&status, host.byte, &count) &&
+            count != expected)
+            return fail(SHMCOLL_ERR_MISMATCH,
+                        "rank %d expects %d bytes from another node, which sent %d",
+                        self->comm->rank, expected, count);
     }
-    *done = finished;
+    *done = true;
     return SHMCOLL_SUCCESS;
 }
 
@@ -141,18 +201,22 @@ static void abandon(struct transport *transport)
         say("%s; ending the job, since this MPI cannot tell the other nodes", shmcoll_last_error());
         host.Abort(host.world, 1);
     }
+    if (comm_channel(self->comm)->fault == SHMCOLL_ERR_REVOKED && revocable(self->comm))
+        host.Comm_revoke(revocable(self->comm)); /* first, so that other nodes learn the cause */
     host.Comm_revoke(self->ranks);
     if (self->leaders != host.null_comm)
         host.Comm_revoke(self->leaders);
     while (self->pending) /* they fail at once, and must let go of the caller's buffers */
-        host.Wait(&self->requests[--self->pending], MPI_STATUS_IGNORE);
+        host.Wait(&self->posted[--self->pending].request, MPI_STATUS_IGNORE);
 }
 
 static void destroy(struct transport *transport)
 {
     struct mpi_transport *self = (struct mpi_transport *)transport;
     MPI_Comm comms[] = { self->signal, self->leaders, self->ranks };
-    for (size_t i = 0; i < LENGTH(comms); i++)
+    const bool spoilt =
+        self->abandoned || host_has_spoilt(self->signal) || host_has_spoilt(self->ranks);
+    for (size_t i = 0; i < LENGTH(comms) && !spoilt; i++)
         if (comms[i] != host.null_comm)
             host.Comm_free(&comms[i]);
     free(self);
@@ -174,15 +238,17 @@ static bool split(MPI_Comm handle, int colour, int key, MPI_Comm *result)
     return comm == host.null_comm || !host.Comm_set_errhandler(comm, MPI_ERRORS_RETURN);
 }
 
-bool transport_connect(struct network *network, MPI_Comm handle, bool direct)
+bool transport_connect(const shmcoll_comm *comm, struct network *network, MPI_Comm handle,
+                       bool direct)
 {
     const size_t requests = max_size(2 * (size_t)network->nodes, WIRE_BATCH);
-    struct mpi_transport *self = need(malloc(sizeof *self + requests * sizeof(MPI_Request)));
+    struct mpi_transport *self = or_abort(malloc(sizeof *self + requests * sizeof *self->posted));
     /* Inside the host, a leader would neither see a revocation nor advance our requests. */
     *self = (struct mpi_transport){ .transport = { start, post, test, abandon, destroy },
                                     .ranks = host.null_comm,
                                     .leaders = host.null_comm,
                                     .signal = host.null_comm,
+                                    .comm = comm,
                                     .nodes = network->nodes,
                                     .may_block = !direct && !host.survives_failures };
     network->transport = &self->transport;

@@ -25,7 +25,7 @@ struct precision {
 
 static struct precision precision_of(const struct op *op)
 {
-    if (op->kind >= REDUCE && op->reducer.kernel)
+    if (is_reduction(op->kind) && op->reducer.kernel)
         switch (op->reducer.type) {
         case SHMCOLL_FLOAT:
         case SHMCOLL_FLOAT_COMPLEX: return (struct precision){ sizeof(float), FLT_EPSILON };
@@ -87,7 +87,7 @@ static void find_largest_operand(const shmcoll_comm *comm, const struct op *op)
 int verify_begin(shmcoll_comm *comm, struct op *op)
 {
     /* Whether a user's operation rounds is its own affair. */
-    if (op->kind >= REDUCE && !op->reducer.kernel)
+    if (is_reduction(op->kind) && !op->reducer.kernel)
         return run_prepared(comm, op, op->kind);
     current.op = *op;
     current.ranks = comm->size;

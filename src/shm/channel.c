@@ -49,7 +49,9 @@ void channel_clear(struct channel *channel)
     }
     for (int peer = 0; peer < channel->size; peer++) {
         const board_offer offer = channel->peers[peer].offer;
-        if (load_acquire(&segment_member(channel->segment, offer_member(offer))->state) == DEAD)
+        const uint32_t state =
+            load_acquire(&segment_member(channel->segment, offer_member(offer))->state);
+        if (state == DEAD || state == LEFT)
             pool_recover(channel->segment, offer);
     }
 }

@@ -1,5 +1,5 @@
 /*
- * One rank's end of a communicator's messages. Nothing here waits.
+ * One rank's end of a communicator's messages. Nothing here waits for another rank.
  *
  * 1. A message's key is (call, round). The key alone gives its slot on the writer's board, so
  *    ranks need not know how many messages the others send.
@@ -134,8 +134,8 @@ bool channel_claim(struct channel *channel, struct letter *letter, const struct 
                    enum flow flow);
 /* Frees a buffer that its readers will never release. Harmless if they have. */
 void claim_abandon(struct claim claim);
-/* Frees the buffers of ours that a dead rank was writing on a board which has no reader left. */
-void pool_recover(const struct segment *segment, board_offer dead);
+/* Call once no rank can read a board whose owner is gone: frees our buffers that it had claimed. */
+void pool_recover(const struct segment *segment, board_offer gone);
 
 /* In a run of one-way calls, starts fetching the lines that later calls will need. */
 void channel_read_ahead(struct channel *channel, int peer, const struct slot *slot, size_t bytes);
@@ -157,6 +157,11 @@ INLINE bool key_before(uint64_t a, uint64_t b)
 INLINE uint64_t channel_key(const struct channel *channel, uint64_t round)
 {
     return channel->call_key + round + 1;
+}
+
+INLINE uint64_t calls_later(uint64_t key, uint64_t calls)
+{
+    return key + (calls << ROUND_BITS);
 }
 
 /* Calls lie five slots apart, so that one of a few rounds stays clear of the next. */
@@ -189,7 +194,7 @@ INLINE void channel_begin(struct channel *channel, uint64_t signature)
 
 INLINE void channel_end(struct channel *channel)
 {
-    store_release(&channel->board->consumed, channel->call_key + ((uint64_t)1 << ROUND_BITS));
+    store_release(&channel->board->consumed, calls_later(channel->call_key, 1));
     pace_end_call(&channel->pace, channel->posts_in_a_row == 1);
 }
 
@@ -252,11 +257,6 @@ INLINE bool channel_open(struct channel *channel, uint64_t round, size_t bytes,
                          const struct peers *readers, struct letter *letter)
 {
     return channel_open_for(channel, round, bytes, NULL, FLOW_COMPUTED, readers, letter);
-}
-
-INLINE uint64_t calls_later(uint64_t key, uint64_t calls)
-{
-    return key + (calls << ROUND_BITS);
 }
 
 /*

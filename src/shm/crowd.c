@@ -1,6 +1,6 @@
 #include "shm/crowd.h"
 
-enum { MOST_SCANNED = 64 }; /* among more ranks, one always has */
+enum { MOST_SCANNED = 64 }; /* among more ranks, looking costs more than a yield */
 
 void crowd_note_wait(const struct channel *channel, bool meets_all)
 {
@@ -20,6 +20,11 @@ void crowd_note_wait(const struct channel *channel, bool meets_all)
     store_relaxed(&self->meeting, is_meeting ? channel->peers[0].offer ^ channel->call_key : 0);
     store_relaxed(&self->awaited_value, value);
     store_relaxed(&self->awaited_offset, word ? (uint64_t)((const char *)word - channel->base) : 0);
+}
+
+void crowd_end_wait(const struct segment *segment)
+{
+    store_relaxed(&segment_member(segment, segment->rank)->meeting, 0);
 }
 
 /*
@@ -47,31 +52,38 @@ bool crowd_wants_cpu(const struct segment *segment)
     struct member *self = segment_member(segment, segment->rank);
     if (cpu_of(self) != cpu)
         store_relaxed(&self->cpu_plus_one, cpu + 1);
-    for (int rank = 0; rank < segment->size && segment->size <= MOST_SCANNED; rank++) {
+    if (segment->size > MOST_SCANNED)
+        return true;
+    for (int rank = 0; rank < segment->size; rank++) {
         const struct member *member = segment_member(segment, rank);
         if (member != self && cpu_of(member) == cpu &&
             can_proceed(segment, member, load_relaxed(&self->meeting)))
             return true;
     }
-    return segment->size > MOST_SCANNED;
+    return false;
+}
+
+static int numa_node_of(const struct segment *segment, int cpu)
+{
+    return segment->header->topology.cpu[cpu].in[SHMCOLL_DOMAIN_NUMA];
 }
 
 /*
  * Linux takes tenths of a second to even out ranks that keep yielding, and every call is as slow as
  * the fullest CPU. Only a CPU's highest rank moves, so that they do not all leave at once.
  */
-void crowd_spread(const struct segment *segment)
+bool crowd_spread(const struct segment *segment)
 {
     struct member *self = segment_member(segment, segment->rank);
     const int own = cpu_of(self);
     uint16_t ranks_on[MAX_CPUS] = { 0 };
     if (own < 0 || own >= MAX_CPUS)
-        return;
+        return false;
     for (int rank = segment->size - 1; rank >= 0; rank--) {
         const struct member *member = segment_member(segment, rank);
         const int cpu = load_relaxed(&member->state) == ALIVE ? cpu_of(member) : -1;
         if (cpu == own && rank > segment->rank)
-            return;
+            return false;
         if (cpu >= 0 && cpu < MAX_CPUS)
             ranks_on[cpu]++;
     }
@@ -80,14 +92,17 @@ void crowd_spread(const struct segment *segment)
     int best = own;
     for (int cpu = 0, left = CPU_COUNT_S(sizeof allowed, allowed.part); left; cpu++)
         if (cpus_have(&allowed, (size_t)cpu)) {
-            best = ranks_on[cpu] < ranks_on[best] ? cpu : best;
+            if (ranks_on[cpu] < ranks_on[best] &&
+                numa_node_of(segment, cpu) == numa_node_of(segment, own))
+                best = cpu;
             left--;
         }
     if (ranks_on[best] + 2 > ranks_on[own])
-        return;
+        return false;
     struct cpus target = { 0 };
     CPU_SET_S((size_t)best, sizeof target, target.part);
     store_relaxed(&self->cpu_plus_one, best + 1);
     if (sched_setaffinity(0, sizeof target, target.part) == 0)
         sched_setaffinity(0, sizeof allowed, allowed.part);
+    return true;
 }

@@ -8,8 +8,8 @@
  * all it has for the call, and needs to hear from every other.
  */
 void crowd_note_wait(const struct channel *channel, bool meets_all);
+void crowd_end_wait(const struct segment *segment);
 /* Whether a rank on this CPU may have something to do. */
 bool crowd_wants_cpu(const struct segment *segment);
-/* Moves this thread, within its binding, to a CPU with at least two ranks fewer, if there is one.
- */
-void crowd_spread(const struct segment *segment);
+/* Moves this thread to a less crowded CPU of its binding and NUMA node, and says if it did. */
+bool crowd_spread(const struct segment *segment);

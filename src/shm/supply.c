@@ -32,12 +32,12 @@ static struct buffer *pool_buffer(const struct segment *segment, size_t index)
                              index * segment->geometry.buffer);
 }
 
-void pool_recover(const struct segment *segment, board_offer dead)
+void pool_recover(const struct segment *segment, board_offer gone)
 {
     for (size_t index = 0; index < segment->geometry.buffers; index++) {
         struct buffer *buffer = pool_buffer(segment, index);
         const struct claim claim = { buffer, load_acquire(&buffer->claimant_stamp) };
-        if (load_relaxed(&buffer->claimant) == dead)
+        if (load_relaxed(&buffer->claimant) == gone)
             claim_abandon(claim);
     }
 }

@@ -29,7 +29,8 @@ static void bad_arguments(void)
     EXPECT_STATUS(shmcoll_bcast(x, 1, (shmcoll_type)99, 0, world), bad, "99 is not a shmcoll_type");
     EXPECT_STATUS(shmcoll_bcast(x, SIZE_MAX / 4, type, 0, world), bad, "limit");
     EXPECT_STATUS(shmcoll_bcast(SHMCOLL_IN_PLACE, 1, type, 0, world), bad, "in place");
-    EXPECT_STATUS(shmcoll_allreduce(x, x + 2, 1, SHMCOLL_FLOAT, SHMCOLL_BXOR, world), bad, "apply");
+    EXPECT_STATUS(shmcoll_allreduce(x, x + 2, 1, SHMCOLL_FLOAT, SHMCOLL_BXOR, world), bad,
+                  "SHMCOLL_BXOR does not apply");
     EXPECT_STATUS(shmcoll_allreduce(x, x + 2, 1, type, NULL, world), bad, "operation is null");
     EXPECT_STATUS(shmcoll_allreduce(x, x + 2, 2, type, matrix, world), bad, "width");
     EXPECT_STATUS(shmcoll_scan(x, x + 2, 1, SHMCOLL_FLOAT, SHMCOLL_AVG, world), bad, "average");

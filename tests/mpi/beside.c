@@ -1,4 +1,4 @@
-/* shmcoll_mpi.h on any placement.    beside BATCHES LARGEST NODES */
+/* shmcoll_mpi.h on any placement.    beside BATCHES LARGEST NODES [CHURN] */
 #include "coll/network.h"
 #include "shmcoll_mpi.h"
 #include "support/direct.h"
@@ -86,12 +86,37 @@ static void make_communicators(shmcoll_comm *world, int rank, int size)
     shmcoll_group *all, *ends;
     OK(shmcoll_comm_group(world, &all));
     OK(shmcoll_group_include(all, 2, (int[]){ size - 1, 0 }, &ends));
+    /* The last rank needs the first one's request to advance, and neither needs the others. */
+    shmcoll_request *request;
+    usleep(rank == size - 1 ? 20000 : 0);
+    OK(shmcoll_ibarrier(world, &request));
+    if (rank == size - 1)
+        OK(shmcoll_wait(&request));
     if (rank == 0 || rank == size - 1) {
         OK(shmcoll_comm_create(world, ends, &made));
         expect_world_ranks(made, 1 - size);
     }
+    OK(shmcoll_wait(&request));
     OK(shmcoll_group_free(&ends));
     OK(shmcoll_group_free(&all));
+}
+
+/* With spare boards in stock, nothing else would come to free these communicators' transports. */
+static void free_with_requests_pending(shmcoll_comm *comm)
+{
+    enum { MORE_THAN_THE_LIMIT = 70 };
+    shmcoll_comm *made[MORE_THAN_THE_LIMIT];
+    for (int i = 0; i < MORE_THAN_THE_LIMIT; i++)
+        OK(shmcoll_comm_from_mpi(MPI_COMM_SELF, &made[i]));
+    for (int i = 0; i < MORE_THAN_THE_LIMIT; i++)
+        OK(shmcoll_comm_free(&made[i]));
+    for (int i = 0; i < MORE_THAN_THE_LIMIT; i++) {
+        shmcoll_request *request;
+        OK(shmcoll_comm_dup(comm, made));
+        OK(shmcoll_ibarrier(*made, &request));
+        OK(shmcoll_comm_free(made));
+        OK(shmcoll_wait(&request));
+    }
 }
 
 /* Odd ranks reach the barrier only once the others have advanced their request from inside it. */
@@ -135,6 +160,8 @@ int main(int argc, char **argv)
             play_pair(comm, &seed, (size_t)argument(argc, argv, 2, 20000));
         play_long_calls(comm, rank, size);
         progress_from_a_blocking_call(comm, rank, size);
+        if (shuffled && argument(argc, argv, 4, 0))
+            free_with_requests_pending(comm);
         if (!shuffled)
             make_communicators(comm, rank, size);
         OK(shmcoll_comm_free(&comm));

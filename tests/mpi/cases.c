@@ -328,6 +328,12 @@ static void late_leader(void)
         usleep(1000);
 }
 
+static void short_block(void)
+{
+    int mine[2] = { 0 }, all[8], counts[] = { 2, 2, 2, 2 }, displs[] = { 0, 2, 4, 6 };
+    MPI_Gatherv(mine, rank == 2 ? 1 : 2, MPI_INT, all, counts, displs, MPI_INT, 0, WORLD);
+}
+
 static void death(void)
 {
     MPI_Barrier(WORLD);
@@ -405,6 +411,7 @@ int main(int argc, char **argv)
         { "beyond-2-gib", beyond_2_gib },
         { "one-bcast", one_bcast },
         { "late-leader", late_leader },
+        { "short-block", short_block },
         { "death", death },
         { "stall", stall },
         { "spawn", spawn },

@@ -1,6 +1,7 @@
 /*
  * Recovery through shmcoll_mpi.h, on any placement.    survivors SEED LARGEST [VICTIM...]
- * Each victim is killed at a random moment. With any, it needs Open MPI 5 with --with-ft ulfm.
+ * Each victim is killed at a random moment, or with seed 0 between calls. With any, it needs
+ * Open MPI 5 with --with-ft ulfm.
  */
 #include "coll/network.h"
 #include "shmcoll_mpi.h"
@@ -52,7 +53,8 @@ static bool play_round(shmcoll_comm *comm, uint64_t seed)
     for (uint64_t call = 100 * seed; call < 100 * seed + 30 && !status; call++)
         if (network_handles(scenario_draw(call, size, largest).kind))
             status = play_checked(comm, call, largest);
-    EXPECT(!status || status == SHMCOLL_ERR_PROC_FAILED);
+    if (status)
+        EXPECT_STATUS(status, SHMCOLL_ERR_PROC_FAILED, "");
     uint32_t all_well = !status;
     OK(shmcoll_comm_agree(comm, &all_well));
     return all_well;
@@ -85,15 +87,40 @@ static void recover(shmcoll_comm **comm, uint64_t victims)
 /* The last rank revokes while all the others, on every node, wait for it. */
 static void interrupt_barrier(shmcoll_comm *comm)
 {
+    shmcoll_request *request;
     int rank, size;
     OK(shmcoll_comm_rank(comm, &rank));
     OK(shmcoll_comm_size(comm, &size));
+    OK(shmcoll_barrier_init(comm, &request));
+    OK(shmcoll_comm_agree(comm, &(uint32_t){ 0 }));
     if (rank == size - 1) {
         usleep(20000);
         OK(shmcoll_comm_revoke(comm));
     } else {
+        OK(shmcoll_start(request));
         EXPECT_STATUS(shmcoll_barrier(comm), SHMCOLL_ERR_REVOKED, "revoked");
+        EXPECT_STATUS(shmcoll_wait(&request), SHMCOLL_ERR_REVOKED, "revoked");
     }
+    OK(shmcoll_request_free(&request));
+}
+
+/* Rank 0 asks until it hears of the death, and never makes the call in which others wait for it. */
+static void recover_by_asking(shmcoll_comm **comm, int rank, uint64_t victims)
+{
+    shmcoll_comm *rest;
+    shmcoll_group *group;
+    int all[64];
+    if (victims >> rank & 1 && !usleep(50000))
+        raise(SIGKILL);
+    if (rank > 0)
+        EXPECT_STATUS(shmcoll_scatter(all, all, 1, SHMCOLL_INT32, 0, *comm),
+                      SHMCOLL_ERR_PROC_FAILED, "");
+    while (ask(shmcoll_comm_failed, *comm) != victims)
+        usleep(1000);
+    OK(shmcoll_group_from_bitmap(1, &(uint64_t){ ranks_in(*comm) & ~victims }, &group));
+    EXPECT_STATUS(shmcoll_comm_create(*comm, group, &rest), SHMCOLL_ERR_PROC_FAILED, "");
+    OK(shmcoll_group_free(&group));
+    recover(comm, victims);
 }
 
 int main(int argc, char **argv)
@@ -109,11 +136,16 @@ int main(int argc, char **argv)
     MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
     OK(shmcoll_comm_from_mpi(MPI_COMM_WORLD, &comm));
     const uint64_t everyone = ranks_in(comm);
-    if (victims)
-        interrupt_barrier(comm);
-    recover(&comm, 0);
-    EXPECT(play_round(comm, seed));
-    if (victims >> rank & 1)
+    for (int round = 0; round < 5;
+         round++) { /* what a revocation cuts off must reach no later call */
+        if (victims)
+            interrupt_barrier(comm);
+        recover(&comm, 0);
+        EXPECT(play_round(comm, seed));
+    }
+    if (argument(argc, argv, 1, 1) == 0)
+        recover_by_asking(&comm, rank, victims);
+    else if (victims >> rank & 1)
         die_within(1 + (long)(scramble(seed + (uint64_t)rank) % 100000000));
     while (ranks_in(comm) & victims)
         if (!play_round(comm, ++seed))

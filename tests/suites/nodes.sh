@@ -25,7 +25,7 @@ for family in openmpi mpich; do
         "$SHMCOLL" run "$programs/random" 30 100000 1 1
 done
 programs=$BUILD/tests/openmpi
-check "one rank a node" tests/hosts openmpi 1,1,1 "$programs/beside" 60 50000 3
+check "one rank a node" tests/hosts openmpi 1,1,1 "$programs/beside" 60 50000 3 1
 for placement in packed spread; do
     check "two $placement leaders on 3+2+4" tests/hosts openmpi 3,2,4 \
         env SHMCOLL_LEADERS=2 SHMCOLL_LEADER_PLACEMENT=$placement "$programs/beside" 30 10000 3
@@ -36,6 +36,8 @@ check "a late leader leaves nothing unsent" prints 0 'accelerated 1 of 1' \
     tests/hosts openmpi 2,2 env SHMCOLL_REPORT=1 "$SHMCOLL" run "$programs/cases" late-leader
 check "large calls with derived types on 2+2+1" reports 'accelerated ([0-9]+) of \1 ' openmpi 2,2,1 \
     "$SHMCOLL" run "$programs/random" 12 6000000 5 1
+check "a short block is an error" prints fails 'expects 16 bytes from another node, which sent 12' \
+    tests/hosts openmpi 2,2 "$SHMCOLL" run "$programs/cases" short-block
 check "agreement without ULFM" prints 0 '4 survivors finished' tests/hosts openmpi 2,2 "$programs/survivors"
 # The shell keeps the launcher from seeing the death, and so from ending the job for us.
 check "a death ends the job" prints fails 'world rank 3, pid [0-9]+\) died; ending the job' tests/hosts openmpi 2,2 \

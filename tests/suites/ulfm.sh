@@ -22,7 +22,7 @@ on_one_node() {
 
 across_nodes() {
     unset OMPI_MCA_rmaps_base_oversubscribe
-    MPIEXEC=$OPENMPI5/bin/mpiexec prints_in_time "$1" tests/hosts openmpi 2,2,2 --with-ft ulfm \
+    MPIEXEC=$OPENMPI5/bin/mpiexec prints_in_time "$1" tests/hosts openmpi "${HOSTS:-2,2,2}" --with-ft ulfm \
         env SHMCOLL_REPORT=1 "$WORK/$2" "${@:3}"
 }
 
@@ -41,3 +41,4 @@ for victim in 0 2 5; do
     check "through shmcoll_mpi.h, across nodes, losing rank $victim" across_nodes '5 survivors finished' \
         survivors 1 4000 "$victim"
 done
+HOSTS=2,2,1 check "losing a whole node" across_nodes '4 survivors finished' survivors 0 4000 4

@@ -15,8 +15,8 @@ static void prefetch(const void *start, size_t bytes)
 static void keep_distance(struct channel *channel, struct board *board, uint64_t key)
 {
     const uint64_t later = calls_later(key, SAFE_LEAD);
-    const uint64_t since = max_size(channel->last_post, channel->last_lead_check);
-    if (channel->calls - since < CHECK_LEAD_EVERY || !channel->pace.enabled)
+    if (channel->calls - channel->last_post < CHECK_LEAD_EVERY ||
+        channel->calls - channel->last_lead_check < CHECK_LEAD_EVERY || !channel->pace.enabled)
         return;
     channel->last_lead_check = channel->calls;
     if (load_relaxed(&channel_slot(channel, board, later)->key) != later)
