@@ -118,7 +118,7 @@ PAIR(f64_f64, double, double);
             return; \
         } \
         const T *left = (const T *)in[0], *right = (const T *)in[1]; \
-        const size_t count = bytes / sizeof(T), half = first_half(bytes) / sizeof(T); \
+        const size_t count = bytes / sizeof(T), half = part_bytes(bytes, 2) / sizeof(T); \
         INDEPENDENT for (size_t i = 0; i < half; i++) \
         { \
             ((T *)out)[i] = name##_pair(left[i], right[i], divisor); \

@@ -6,12 +6,13 @@
 #include <string.h>
 
 /*
- * Reading two halves at once keeps two of the processor's prefetchers busy. They lie an odd number
- * of lines apart, so that they do not compete for cache sets.
+ * The length of each of several parts that are read side by side, to keep as many of the
+ * processor's prefetchers busy. It is a few lines short, so that they do not compete for cache
+ * sets.
  */
-INLINE size_t first_half(size_t bytes)
+INLINE size_t part_bytes(size_t bytes, size_t parts)
 {
-    return bytes < 2 * KIB ? 0 : (bytes / 2 / CACHE_LINE - 5) * CACHE_LINE;
+    return bytes < 2 * KIB ? 0 : (bytes / parts / CACHE_LINE - 5) * CACHE_LINE;
 }
 
 #ifdef __AVX2__
@@ -34,6 +35,16 @@ INLINE void move_line(char *to, const char *from, bool streaming)
     move_vector(to + VECTOR, from + VECTOR, streaming);
 }
 
+/* Moves all but a few lines of about `bytes`, and returns how much that was. */
+INLINE size_t move_parts(char *to, const char *from, size_t bytes, size_t parts, bool streaming)
+{
+    const size_t part = part_bytes(bytes, parts);
+    for (size_t at = 0; at < part; at += CACHE_LINE)
+        for (size_t i = 0; i < parts; i++)
+            move_line(to + at + i * part, from + at + i * part, streaming);
+    return parts * part;
+}
+
 INLINE void move(char *to, const char *from, size_t bytes, bool streaming)
 {
     if (bytes < CACHE_LINE) {
@@ -43,12 +54,9 @@ INLINE void move(char *to, const char *from, size_t bytes, bool streaming)
     size_t at = -(uintptr_t)to % CACHE_LINE;
     if (at)
         move_line(to, from, false);
-    const size_t half = first_half(bytes);
-    for (const size_t end = at + half; at < end; at += CACHE_LINE) {
-        move_line(to + at, from + at, streaming);
-        move_line(to + at + half, from + at + half, streaming);
-    }
-    for (at += half; at + CACHE_LINE <= bytes; at += CACHE_LINE)
+    at += streaming || bytes < 16 * KIB ? move_parts(to + at, from + at, bytes, 2, streaming)
+                                        : move_parts(to + at, from + at, bytes, 4, false);
+    for (; at + CACHE_LINE <= bytes; at += CACHE_LINE)
         move_line(to + at, from + at, streaming);
     if (at < bytes)
         move_line(to + bytes - CACHE_LINE, from + bytes - CACHE_LINE, false);

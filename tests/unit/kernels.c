@@ -102,11 +102,11 @@ END_TEST
 
 START_TEST(copies_move_exactly_their_bytes)
 {
-    static _Alignas(CACHE_LINE) char from[3000], to[3000];
+    static _Alignas(CACHE_LINE) char from[20000], to[20000];
     const struct kernels *set = kernels_up_to((uint64_t)_i);
     for (size_t i = 0; i < sizeof from; i++)
         from[i] = (char)(scramble(i) | 1);
-    for (size_t bytes = 0; bytes < 2800; bytes++)
+    for (size_t bytes = 0; bytes < 19800; bytes += bytes < 2800 ? 1 : 37)
         for (int streams = 0; streams < 2; streams++) {
             char *target = to + 64 + bytes % 61;
             memset(to, 0, sizeof to);
