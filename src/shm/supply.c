@@ -125,11 +125,15 @@ static void probe_distance(struct channel *channel, const struct peers *readers)
     if (rank == channel->rank)
         return;
     struct peer *peer = &channel->peers[rank];
+    /* Stores still on their way would pass for the clock's overhead, and hide the miss. */
+    atomic_thread_fence(memory_order_seq_cst);
     const uint64_t start = clock_now(), before = clock_now();
+    cpu_await_earlier();
     const uint64_t consumed = load_acquire(&peer->board->consumed);
     const uint64_t took = clock_now() - before, overhead = before - start;
-    if (consumed == peer->consumed)
-        return; /* our own copy of the line answered */
+    supply->probe_failed = consumed == peer->consumed; /* our own copy of the line answered */
+    if (supply->probe_failed)
+        return;
     peer->consumed = consumed;
     if (took > overhead + FAR_NANOSECONDS)
         supply->farness += supply->farness < FARNESS_MOST;
@@ -166,8 +170,12 @@ bool channel_claim(struct channel *channel, struct letter *letter, const struct 
     letter->streams = should_stream(channel, readers, letter->length, flow);
     letter->carriage = count == 1 && !letter->streams ? HANDED_OVER : SHARED_OUT;
     if ((letter->streams || !take_warm(&channel->supply, &letter->claim, count)) &&
-        !take_next(channel, letter, count))
+        !take_next(channel, letter, count)) {
+        /* A waiting writer polls the probed line, so few probes miss. It has time for more. */
+        if (channel->supply.probe_failed)
+            channel->supply.until_probe = 0;
         return false;
+    }
     struct buffer *buffer = letter->claim.buffer;
     store_relaxed(&buffer->claimant, channel->peers[channel->rank].offer);
     store_release(&buffer->claimant_stamp, letter->claim.stamp);
