@@ -89,10 +89,12 @@ INLINE bool receives_beyond_cache(const struct op *op, const struct view *to, si
 }
 
 INLINE void deliver_piece(const struct op *op, const struct view *to, size_t start, size_t bytes,
-                          const char *from)
+                          const char *from, bool streamed)
 {
     if (unlikely(receives_beyond_cache(op, to, bytes)))
         kernels->stream(to->base + start, from, bytes);
+    else if (unlikely(streamed) && !to->shape)
+        kernels->copy_uncached(to->base + start, from, bytes);
     else
         view_write(to, start, bytes, from);
 }
@@ -105,7 +107,7 @@ INLINE bool receive_piece(struct op *op, uint64_t round, int peer, const struct 
     const struct slot *slot = channel_peek(channel, peer, round, signature, bytes);
     if (!slot)
         return false;
-    deliver_piece(op, view, start, bytes, channel_bytes(channel, slot));
+    deliver_piece(op, view, start, bytes, channel_bytes(channel, slot), slot_was_streamed(slot));
     channel_release(channel, peer, slot, bytes);
     return true;
 }
@@ -142,7 +144,7 @@ INLINE bool copy_own_chunk(struct op *op, const struct view *to, const struct vi
     if (from->shape || from->base == to->base)
         view_copy(to, from, op->cursor.copied, bytes);
     else
-        deliver_piece(op, to, op->cursor.copied, bytes, from->base + op->cursor.copied);
+        deliver_piece(op, to, op->cursor.copied, bytes, from->base + op->cursor.copied, false);
     op->cursor.copied += bytes;
     return true;
 }

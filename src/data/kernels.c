@@ -273,15 +273,29 @@ INLINE void narrow(shmcoll_type type, char *halves, const char *floats, size_t c
         name##_block(out, in, inputs, at, bytes % HALF_BLOCK / sizeof(u16), divisor); \
     }
 
+enum { LONG_COPY = 16 * KIB };
+
 /* On AMD, memcpy's `rep movsb` is six times slower for some pairs of addresses. */
 static void copy(char *to, const char *from, size_t bytes)
 {
-    move(to, from, bytes, false);
+    if (bytes < LONG_COPY)
+        move(to, from, bytes, 2, false);
+    else
+        move(to, from, bytes, 4, false);
+}
+
+/* Memory takes so long to get going that one long run beats several short ones. */
+static void copy_uncached(char *to, const char *from, size_t bytes)
+{
+    if (bytes < LONG_COPY)
+        copy(to, from, bytes);
+    else
+        move(to, from, bytes, 1, false);
 }
 
 static void stream(char *to, const char *from, size_t bytes)
 {
-    move(to, from, bytes, true);
+    move(to, from, bytes, 2, true);
 }
 
 /* clang-format off */
@@ -340,5 +354,6 @@ const struct kernels TABLE(KERNEL_SET) = {
     .widen = widen,
     .narrow = narrow,
     .copy = copy,
+    .copy_uncached = copy_uncached,
     .stream = stream,
 };

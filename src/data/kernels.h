@@ -34,6 +34,7 @@ struct kernels {
     void (*widen)(shmcoll_type narrow, char *floats, const char *halves, size_t count);
     void (*narrow)(shmcoll_type narrow, char *halves, const char *floats, size_t count);
     void (*copy)(char *to, const char *from, size_t bytes);
+    void (*copy_uncached)(char *to, const char *from, size_t bytes); /* from what was streamed */
     /* A copy that bypasses the caches, ordered before later stores. */
     void (*stream)(char *to, const char *from, size_t bytes);
 };

@@ -45,7 +45,7 @@ INLINE size_t move_parts(char *to, const char *from, size_t bytes, size_t parts,
     return parts * part;
 }
 
-INLINE void move(char *to, const char *from, size_t bytes, bool streaming)
+INLINE void move(char *to, const char *from, size_t bytes, size_t parts, bool streaming)
 {
     if (bytes < CACHE_LINE) {
         memcpy(to, from, bytes);
@@ -54,8 +54,7 @@ INLINE void move(char *to, const char *from, size_t bytes, bool streaming)
     size_t at = -(uintptr_t)to % CACHE_LINE;
     if (at)
         move_line(to, from, false);
-    at += streaming || bytes < 16 * KIB ? move_parts(to + at, from + at, bytes, 2, streaming)
-                                        : move_parts(to + at, from + at, bytes, 4, false);
+    at += move_parts(to + at, from + at, bytes, parts, streaming);
     for (; at + CACHE_LINE <= bytes; at += CACHE_LINE)
         move_line(to + at, from + at, streaming);
     if (at < bytes)
@@ -64,8 +63,9 @@ INLINE void move(char *to, const char *from, size_t bytes, bool streaming)
         _mm_sfence(); /* a release store does not wait for streaming stores */
 }
 #else
-INLINE void move(char *to, const char *from, size_t bytes, bool streaming)
+INLINE void move(char *to, const char *from, size_t bytes, size_t parts, bool streaming)
 {
+    (void)parts;
     (void)streaming;
     memcpy(to, from, bytes);
 }

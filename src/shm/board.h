@@ -28,8 +28,10 @@ enum carriage {
 };
 
 struct parcel {
-    uint64_t offset; /* of the bytes, in the segment */
-    uint64_t stamp;  /* the buffer's state as posted */
+    uint64_t offset;   /* of the bytes, in the segment */
+    uint64_t stamp;    /* the buffer's state as posted */
+    uint64_t skip;     /* where in the buffer the bytes begin */
+    uint64_t streamed; /* so they are in no cache */
 };
 
 enum { CLAIM = 1 << 16, READERS = CLAIM - 1 };

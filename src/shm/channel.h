@@ -42,6 +42,7 @@ struct peer {
 struct claim {
     struct buffer *buffer;
     uint64_t stamp;
+    size_t skip; /* as in the parcel */
 };
 
 /* What a slot of ours last carried. */
@@ -233,7 +234,7 @@ INLINE bool channel_open_for(struct channel *channel, uint64_t round, size_t byt
         return false;
     const unsigned others = count_others(channel, readers);
     struct slot *slot = channel_slot(channel, channel->board, key);
-    *letter = (struct letter){ slot->payload, bytes, slot, key, IN_SLOT, { NULL, 0 }, false };
+    *letter = (struct letter){ slot->payload, bytes, slot, key, IN_SLOT, { NULL, 0, 0 }, false };
     if (lent) {
         letter->bytes = (char *)lent;
         letter->carriage = LENT;
@@ -283,7 +284,7 @@ INLINE void channel_post(struct channel *channel, const struct letter *letter, u
     struct slot *slot = letter->slot;
     if (letter->carriage != IN_SLOT) {
         const struct parcel parcel = { (uint64_t)(letter->bytes - channel->base),
-                                       letter->claim.stamp };
+                                       letter->claim.stamp, letter->claim.skip, letter->streams };
         memcpy(slot->payload, &parcel, sizeof parcel);
     }
     observe_post(channel, slot, letter->length);
@@ -304,7 +305,7 @@ INLINE struct parcel slot_parcel(const struct slot *slot)
 
 INLINE struct buffer *parcel_buffer(const struct channel *channel, struct parcel parcel)
 {
-    return (struct buffer *)(channel->base + parcel.offset) - 1;
+    return (struct buffer *)(channel->base + parcel.offset - parcel.skip) - 1;
 }
 
 /* The message of `round` from `peer`, about `bytes` long. NULL if it has not come or mismatches. */
@@ -353,6 +354,11 @@ INLINE const char *channel_bytes(const struct channel *channel, const struct slo
                                                         : channel->base + slot_parcel(slot).offset;
 }
 
+INLINE bool slot_was_streamed(const struct slot *slot)
+{
+    return (slot->signature & CARRIAGE_BITS) == SHARED_OUT && slot_parcel(slot).streamed;
+}
+
 /* Ends our reading of a message, `bytes` of which we needed. */
 INLINE void channel_release(struct channel *channel, int peer, const struct slot *slot,
                             size_t bytes)
@@ -375,7 +381,8 @@ INLINE void channel_release(struct channel *channel, int peer, const struct slot
     supply->unanswered = supply->unanswered > 2 ? supply->unanswered - 2 : 0;
     if (carriage != HANDED_OVER)
         return;
-    supply->warm[++supply->warm_top % WINDOW] = (struct claim){ buffer, parcel.stamp - 1 };
+    supply->warm[++supply->warm_top % WINDOW] =
+        (struct claim){ buffer, parcel.stamp - 1, parcel.skip };
     supply->warm_count += supply->warm_count < WINDOW;
 }
 

@@ -10,9 +10,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define LAYOUT 0x73686d636f6c0002 /* "shmcol", then the version of all that ranks share */
+#define LAYOUT 0x73686d636f6c0003 /* "shmcol", then the version of all that ranks share */
 #define HUGE_PAGE (2 * MIB)
-#define POOL_BYTES (2 * MIB)
+#define POOL_BYTES (2560 * KIB)
 #define ADDRESS_SPACE (256 * GIB) /* fits the smallest 64-bit page tables */
 
 /* Threads that are ranks share one mapping, so that race detectors see their accesses meet. */

@@ -1,7 +1,8 @@
 /* Chooses the buffer for a message that does not fit its slot. */
 #include "shm/channel.h"
 
-enum { STREAM_FROM = 1024, PROBE_EVERY = 16, FAR_NANOSECONDS = 75, FARNESS_MOST = 5 };
+enum { STREAM_FROM = 1024, LONG_CIRCUIT_FROM = 2560 }; /* bytes */
+enum { PROBE_EVERY = 16, FAR_NANOSECONDS = 75, FARNESS_MOST = 5 };
 
 static bool take(struct claim *claim, struct buffer *buffer, uint64_t state, unsigned readers)
 {
@@ -10,7 +11,7 @@ static bool take(struct claim *claim, struct buffer *buffer, uint64_t state, uns
         !atomic_compare_exchange_strong_explicit(&buffer->state, &state, stamp,
                                                  memory_order_acquire, memory_order_relaxed))
         return false;
-    *claim = (struct claim){ buffer, stamp };
+    *claim = (struct claim){ buffer, stamp, 0 };
     return true;
 }
 
@@ -36,35 +37,77 @@ void pool_recover(const struct segment *segment, board_offer gone)
 {
     for (size_t index = 0; index < segment->geometry.buffers; index++) {
         struct buffer *buffer = pool_buffer(segment, index);
-        const struct claim claim = { buffer, load_acquire(&buffer->claimant_stamp) };
+        const struct claim claim = { buffer, load_acquire(&buffer->claimant_stamp), 0 };
         if (load_relaxed(&buffer->claimant) == gone)
             claim_abandon(claim);
     }
 }
 
 /* The stack only hints: a buffer's home rank may have taken it back. */
-static bool take_warm(struct supply *supply, struct claim *claim, unsigned readers)
+static bool take_warm(struct channel *channel, struct letter *letter, unsigned readers)
 {
+    struct supply *supply = &channel->supply;
     while (supply->warm_count) {
         const struct claim warm = supply->warm[supply->warm_top-- % WINDOW];
         supply->warm_count--;
-        if (take(claim, warm.buffer, warm.stamp, readers))
+        if (take(&letter->claim, warm.buffer, warm.stamp, readers)) {
+            letter->claim.skip = warm.skip + letter->length <= channel->chunk ? warm.skip : 0;
             return true;
+        }
     }
     return false;
 }
 
-/* The two rotations search from opposite ends. */
+/* The part of the pool that a rotation goes round. */
+struct circuit {
+    unsigned first, length;
+    unsigned parts; /* of each buffer, which successive laps write */
+};
+
+/*
+ * A line is several times cheaper to take back once it has dropped out of its reader's own cache,
+ * so plain stores take a circuit longer than that. Streamed ones keep to the end of the pool.
+ */
+static struct circuit circuit_for(const struct channel *channel, const struct letter *letter)
+{
+    const unsigned buffers = channel->segment->geometry.buffers;
+    const unsigned few = (unsigned)min_size(WINDOW, (buffers + 1) / 2);
+    if (letter->streams)
+        return (struct circuit){ buffers - few, few, 1 };
+    if (letter->length < LONG_CIRCUIT_FROM || !channel->pace.enabled || buffers == few)
+        return (struct circuit){ 0, few, 1 };
+    const size_t parts = channel->chunk / round_up(letter->length, LINE_PAIR);
+    return (struct circuit){ 0, buffers - few, (unsigned)parts };
+}
+
+/* A small message is written faster than its lines can be fetched, so fetch them ahead. */
+static void prefetch_for_writing(const struct buffer *buffer, size_t bytes)
+{
+    __builtin_prefetch(buffer, 1);
+    for (size_t at = 0; bytes < STREAM_FROM && at < bytes; at += CACHE_LINE)
+        __builtin_prefetch(buffer->bytes + at, 1);
+}
+
+/* Takes the buffer whose turn it is, or else the next free one. */
 static bool take_from_pool(struct channel *channel, struct letter *letter, unsigned turn,
                            unsigned readers)
 {
-    const struct geometry *geometry = &channel->segment->geometry;
-    for (unsigned tried = 0; tried < geometry->buffers; tried++) {
-        const size_t step = (turn + tried) % geometry->buffers;
-        const size_t index = letter->streams ? geometry->buffers - 1 - step : step;
-        struct buffer *buffer = pool_buffer(channel->segment, index);
-        if (take(&letter->claim, buffer, load_relaxed(&buffer->state), readers))
-            return true;
+    const struct segment *segment = channel->segment;
+    const unsigned buffers = segment->geometry.buffers;
+    if (buffers == 0)
+        return false;
+    const struct circuit circuit = circuit_for(channel, letter);
+    const unsigned lap = turn / circuit.length, step = turn % circuit.length;
+    unsigned index = circuit.first + step;
+    for (unsigned tried = 0; tried < buffers; tried++, index = (index + 1) % buffers) {
+        struct buffer *buffer = pool_buffer(segment, index);
+        if (!take(&letter->claim, buffer, load_relaxed(&buffer->state), readers))
+            continue;
+        prefetch_for_writing(pool_buffer(segment, circuit.first + (step + 2) % circuit.length),
+                             letter->length);
+        if (circuit.parts > 1)
+            letter->claim.skip = lap % circuit.parts * round_up(letter->length, LINE_PAIR);
+        return true;
     }
     return false;
 }
@@ -76,7 +119,7 @@ static bool take_spare(struct channel *channel, struct claim *claim, unsigned re
     for (struct sent *sent = channel->sent; sent < channel->sent + RING; sent++)
         if (sent->claim.buffer == spare && !channel_was_read(channel, sent))
             return false;
-    *claim = (struct claim){ spare, (load_relaxed(&spare->state) | READERS) + 1 + readers };
+    *claim = (struct claim){ spare, (load_relaxed(&spare->state) | READERS) + 1 + readers, 0 };
     store_relaxed(&spare->state, claim->stamp);
     return true;
 }
@@ -94,21 +137,13 @@ static bool take_next(struct channel *channel, struct letter *letter, unsigned r
             return false; /* a whole window ahead of the reader */
         claim_abandon(last);
     }
-    if (!(last.buffer && take(&letter->claim, last.buffer, state, readers)) &&
-        !take_from_pool(channel, letter, turn, readers)) {
+    if (!take_from_pool(channel, letter, rotation->next, readers)) {
         letter->carriage = SHARED_OUT; /* the spare must never change hands */
         return take_spare(channel, &letter->claim, readers);
     }
     rotation->claims[turn] = letter->claim;
     rotation->slots[turn] = (uint8_t)slot_index(letter->key);
     rotation->next++;
-    /* A small message is written faster than its lines can be fetched, so fetch them ahead. */
-    const struct buffer *later = rotation->claims[(turn + 2) % WINDOW].buffer;
-    if (later)
-        __builtin_prefetch(later, 1);
-    for (size_t at = 0; later && letter->length < STREAM_FROM && at < letter->length;
-         at += CACHE_LINE)
-        __builtin_prefetch(later->bytes + at, 1);
     return true;
 }
 
@@ -169,7 +204,7 @@ bool channel_claim(struct channel *channel, struct letter *letter, const struct 
     const unsigned count = count_others(channel, readers);
     letter->streams = should_stream(channel, readers, letter->length, flow);
     letter->carriage = count == 1 && !letter->streams ? HANDED_OVER : SHARED_OUT;
-    if ((letter->streams || !take_warm(&channel->supply, &letter->claim, count)) &&
+    if ((letter->streams || !take_warm(channel, letter, count)) &&
         !take_next(channel, letter, count)) {
         /* A waiting writer polls the probed line, so few probes miss. It has time for more. */
         if (channel->supply.probe_failed)
@@ -179,6 +214,6 @@ bool channel_claim(struct channel *channel, struct letter *letter, const struct 
     struct buffer *buffer = letter->claim.buffer;
     store_relaxed(&buffer->claimant, channel->peers[channel->rank].offer);
     store_release(&buffer->claimant_stamp, letter->claim.stamp);
-    letter->bytes = buffer->bytes;
+    letter->bytes = buffer->bytes + letter->claim.skip;
     return true;
 }
