@@ -99,7 +99,7 @@ INLINE struct board *offer_board(const struct segment *segment, board_offer offe
 
 INLINE struct buffer *board_spare(const struct segment *segment, struct board *board)
 {
-    return (struct buffer *)((char *)(board + 1) + RING * segment->geometry.slot);
+    return (struct buffer *)((char *)(board + 1) + RING * segment->geometry.slot_pitch);
 }
 
 /* This rank's boards that are free for reuse. The caller serialises access. */

@@ -23,6 +23,7 @@ void channel_init(struct channel *channel, const struct segment *segment, struct
     channel->segment = segment;
     channel->base = (char *)segment->header;
     channel->slot_bytes = segment->geometry.slot;
+    channel->slot_pitch = segment->geometry.slot_pitch;
     channel->chunk = segment->geometry.chunk;
     channel->rank = rank;
     channel->size = size;

@@ -77,7 +77,7 @@ struct channel {
     struct peer *peers;
     const struct segment *segment;
     char *base;
-    size_t slot_bytes, chunk;
+    size_t slot_bytes, slot_pitch, chunk;
     int rank, size;
 
     uint64_t calls, call_key, signature;
@@ -174,7 +174,7 @@ INLINE unsigned slot_index(uint64_t key)
 
 INLINE struct slot *channel_slot(const struct channel *channel, struct board *board, uint64_t key)
 {
-    return (struct slot *)((char *)(board + 1) + slot_index(key) * channel->slot_bytes);
+    return (struct slot *)((char *)(board + 1) + slot_index(key) * channel->slot_pitch);
 }
 
 /* Where in a slot the line with a payload's last byte begins. */

@@ -12,6 +12,7 @@
 
 #define LAYOUT 0x73686d636f6c0003 /* "shmcol", then the version of all that ranks share */
 #define HUGE_PAGE (2 * MIB)
+#define SLOT_GAP 256
 #define POOL_BYTES (2560 * KIB)
 #define ADDRESS_SPACE (256 * GIB) /* fits the smallest 64-bit page tables */
 
@@ -42,9 +43,11 @@ static struct geometry plan_geometry(int size, const struct settings *settings, 
         .heap_start = round_up(memory, HUGE_PAGE),
         .heap = round_up(heap, HUGE_PAGE),
     };
+    /* Prefetchers run past a slot's end. An odd number of lines uses all of the cache's sets. */
+    plan.slot_pitch = (plan.slot + SLOT_GAP) | CACHE_LINE;
     plan.buffer = sizeof(struct buffer) + plan.chunk;
     plan.buffers = (uint32_t)(plan.pool / plan.buffer);
-    plan.board = round_up(sizeof(struct board) + RING * plan.slot + plan.buffer, 4 * KIB);
+    plan.board = round_up(sizeof(struct board) + RING * plan.slot_pitch + plan.buffer, 4 * KIB);
     plan.boards = (uint32_t)((memory - plan.pool) / plan.board);
     plan.region = plan.heap_start + plan.heap;
     plan.total = plan.header + (size_t)size * plan.region;

@@ -36,7 +36,7 @@ struct member {
 /* Sizes in bytes, the same on every rank. */
 struct geometry {
     size_t header, region, total;
-    size_t slot, chunk, buffer, pool, board, heap_start, heap;
+    size_t slot, slot_pitch, chunk, buffer, pool, board, heap_start, heap;
     uint32_t buffers, boards;
 };
 

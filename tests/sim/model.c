@@ -37,7 +37,7 @@ void observe_post(const struct channel *channel, const struct slot *slot, size_t
 {
     struct meter *meter = &meters[channel->rank];
     meter->now.time += OVERHEAD + (double)bytes / NEAR_BYTES_A_NS;
-    meter->posted[((const char *)slot - (char *)(channel->board + 1)) / channel->slot_bytes] =
+    meter->posted[((const char *)slot - (char *)(channel->board + 1)) / channel->slot_pitch] =
         meter->now;
 }
 
