@@ -283,9 +283,12 @@ INLINE void channel_post(struct channel *channel, const struct letter *letter, u
 {
     struct slot *slot = letter->slot;
     if (letter->carriage != IN_SLOT) {
-        const struct parcel parcel = { (uint64_t)(letter->bytes - channel->base),
-                                       letter->claim.stamp, letter->claim.skip, letter->streams };
-        memcpy(slot->payload, &parcel, sizeof parcel);
+        /* Field by field: a copy made on the stack would stall until the payload has landed. */
+        volatile struct parcel *parcel = (struct parcel *)slot->payload;
+        parcel->offset = (uint64_t)(letter->bytes - channel->base);
+        parcel->stamp = letter->claim.stamp;
+        parcel->skip = letter->claim.skip;
+        parcel->streamed = letter->streams;
     }
     observe_post(channel, slot, letter->length);
     slot->signature = signature | letter->carriage;
