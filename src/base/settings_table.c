@@ -31,7 +31,7 @@ const struct setting_spec setting_specs[SETTINGS] = {
     SETTING(SLICE_FROM, KIND_BYTES, SHARED, "4k", RANGE(0, 1024 * GIB),
             .help =
                 "Ranks share the work of a reduction from this size; two ranks from 16 times that"),
-    SETTING(LEND_FROM, KIND_BYTES, LOCAL, "512k", RANGE(4 * KIB, 1024 * GIB),
+    SETTING(LEND_FROM, KIND_BYTES, LOCAL, "1m", RANGE(4 * KIB, 1024 * GIB),
             .help = "Peers read heap buffers in place from this size: always if it is set, and "
                     "otherwise where that wins"),
     SETTING(LEADERS, KIND_COUNT, SHARED, "1", RANGE(1, 16),

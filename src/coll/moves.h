@@ -34,6 +34,7 @@ INLINE bool deals_beyond_cache(const struct op *op)
 /*
  * Whether readers should fetch a view, which stays unchanged until they have, from where it is.
  * From another die's cache, the caller would pay more to take its lines back than the copy costs.
+ * In a one-way fold the copy is free, since the reader is the slower of the two.
  */
 INLINE bool is_lendable(const struct op *op, const struct view *view, const struct peers *readers)
 {
@@ -41,8 +42,9 @@ INLINE bool is_lendable(const struct op *op, const struct view *view, const stru
     if (likely(bytes < op->team->lend_from) || view->shape ||
         !heap_holds(op_channel(op)->segment, view->base))
         return false;
+    const bool folds_one_way = op->step == reduce_step || op->step == scan_step;
     return op->team->always_lend || deals_beyond_cache(op) ||
-           (bytes <= WITHIN_CACHE && readers->count != EVERYONE &&
+           (bytes <= WITHIN_CACHE && !folds_one_way && readers->count != EVERYONE &&
             !channel_readers_are_far(op_channel(op), readers));
 }
 
