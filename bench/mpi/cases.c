@@ -17,6 +17,7 @@ static int rank;
 static char *in, *out;
 static MPI_Comm reversed;
 static MPI_Win window;
+static MPI_Datatype column;
 
 static void dup_reduce_free(bool ours, int bytes)
 {
@@ -114,13 +115,6 @@ static void located(bool ours, int bytes)
 
 static void strided(bool ours, int bytes)
 {
-    static MPI_Datatype column;
-    static int column_bytes;
-    if (column_bytes != bytes) {
-        MPI_Type_vector(bytes / 8, 1, 2, MPI_DOUBLE, &column);
-        MPI_Type_commit(&column);
-        column_bytes = bytes;
-    }
     touch(in, 2 * bytes);
     CALL(Alltoall, in, 1, column, out, 1, column, WORLD);
 }
@@ -173,7 +167,10 @@ int main(int argc, char **argv)
         COMPARE(sub_communicator, *bytes);
         COMPARE(small_integers, *bytes);
         COMPARE(located, *bytes);
+        MPI_Type_vector(*bytes / 8, 1, 2, MPI_DOUBLE, &column);
+        MPI_Type_commit(&column);
         COMPARE(strided, *bytes);
+        MPI_Type_free(&column);
     }
     MPI_Win_free(&window);
     return MPI_Finalize();
