@@ -64,7 +64,7 @@ struct supply {
     /* Buffers we last read: their lines are here already, so writing them costs no transfer. */
     struct claim warm[WINDOW];
     unsigned warm_top, warm_count;
-    /* Streaming stores are slow on lines that any cache holds dirty, so the two never mix. */
+    /* Streaming stores are slow on lines that any cache holds dirty, so the two keep apart. */
     struct rotation cached, streamed;
     int unanswered;   /* rises as we send buffers, and falls faster as we receive them */
     unsigned farness; /* rises as probes find a reader on another die */

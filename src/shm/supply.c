@@ -66,7 +66,7 @@ struct circuit {
 
 /*
  * A line is several times cheaper to take back once it has dropped out of its reader's own cache,
- * so plain stores take a circuit longer than that. Streamed ones keep to the end of the pool.
+ * so plain stores take a circuit longer than that. Streamed ones start at the end of the pool.
  */
 static struct circuit circuit_for(const struct channel *channel, const struct letter *letter)
 {

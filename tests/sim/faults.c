@@ -146,6 +146,19 @@ static void start_near_wrap(void)
     }
 }
 
+/* Supplies that have run for long, some of them with readers that stay on another die. */
+static void age_supplies(uint64_t *random)
+{
+    for (int rank = 0; rank < node.size; rank++) {
+        struct supply *supply = &comm_channel(&node.ranks[rank].comm)->supply;
+        supply->cached.next = (unsigned)draw(random, UINT32_MAX);
+        supply->streamed.next = UINT32_MAX - (unsigned)draw(random, 100);
+        supply->unanswered = (int)draw(random, 2) * 2 * WINDOW;
+        supply->farness = draw(random, 2) ? 0 : UINT8_MAX;
+        supply->until_probe = UINT32_MAX;
+    }
+}
+
 static void build_node(uint64_t *random)
 {
     const int size =
@@ -153,7 +166,7 @@ static void build_node(uint64_t *random)
     char radix[32];
     snprintf(radix, sizeof radix, "SHMCOLL_RADIX=%d", 2 + (int)draw(random, 15));
     char *variables[] = { radix,
-                          "SHMCOLL_CHUNK=4k",
+                          draw(random, 4) ? "SHMCOLL_CHUNK=4k" : "SHMCOLL_CHUNK=16k",
                           "SHMCOLL_MEMORY=1m",
                           "SHMCOLL_HEAP=0",
                           draw(random, 5) ? "SHMCOLL_TREE=auto" : "SHMCOLL_TREE=binomial",
@@ -172,6 +185,7 @@ static void build_node(uint64_t *random)
         exhaust_pools();
     if (draw(random, 4) == 0)
         start_near_wrap();
+    age_supplies(random);
     calls = size <= 5 && draw(random, 8) == 0 ? 2 * RING : size <= 32 ? 4 : 2;
     largest = 64 + (calls > RING ? 1000 : 200000) / (size_t)(size * size);
 }
