@@ -10,10 +10,11 @@
 _Thread_local long calls_until_fault = -1;
 bool fault_was_reached;
 
+/* Visible, since the linker also resolves an MPI library's references against the wrappers. */
 /* NOLINTBEGIN(bugprone-reserved-identifier, bugprone-macro-parentheses): the linker's names */
 #define WRAP(type, name, failure, parameters, arguments) \
     type __real_##name parameters; \
-    type __wrap_##name parameters; \
+    __attribute__((visibility("default"))) type __wrap_##name parameters; \
     type __wrap_##name parameters \
     { \
         if (calls_until_fault-- != 0) \
