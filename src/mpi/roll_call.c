@@ -69,8 +69,11 @@ void roll_call_answer(void)
 
 int roll_call_find_absent(int world_size)
 {
-    /* A rank that failed to answer finds itself absent, as the others do. */
-    if ((!*roll.job && identify_job() < 0) || roll.node_size != world_size)
+    /*
+     * Only the size known before MPI_Init counts, since Intel MPI sets Hydra's variables under any
+     * launcher. A rank that failed to answer finds itself absent, as the others do.
+     */
+    if (roll.node_size != world_size || (!*roll.job && identify_job() < 0))
         return -1;
     const int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
     const uint64_t deadline = clock_now() + GRACE;

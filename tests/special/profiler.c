@@ -1,4 +1,5 @@
 /* The least that a profiling library does. */
+#include <dlfcn.h>
 #include <mpi.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -16,4 +17,15 @@ int MPI_Barrier(MPI_Comm comm)
 {
     puts("the profiler saw a barrier");
     return PMPI_Barrier(comm);
+}
+
+/* Sets a launcher's variables, as Intel MPI does under any launcher. */
+int MPI_Init_thread(int *argc, char ***argv, int required, int *provided)
+{
+    __typeof__(PMPI_Init_thread) *next;
+    *(void **)&next = dlsym(RTLD_NEXT, "PMPI_Init_thread");
+    const int code = next(argc, argv, required, provided);
+    setenv("MPI_LOCALNRANKS", "2", 0);
+    setenv("OMPI_COMM_WORLD_LOCAL_SIZE", "2", 0);
+    return code;
 }

@@ -32,8 +32,10 @@ one_rank_differs() {
 profilers_stack() {
     local includes library=$BUILD/lib/libshmcoll-$family.so
     read -ra includes <<<"$(scripts/mpi-flags includes "$mpicc")"
-    cc -O2 -shared -fPIC "${includes[@]}" tests/special/profiler.c -o "$WORK/profiler.so"
+    cc -O2 -D_GNU_SOURCE -shared -fPIC "${includes[@]}" tests/special/profiler.c -o "$WORK/profiler.so"
     accelerates '2 of 2' under 2 LD_PRELOAD="$WORK/profiler.so:$library" "$programs/cases" plain
+    accelerates '2 of 2' under 2 env -u OMPI_COMM_WORLD_LOCAL_SIZE -u MPI_LOCALNRANKS \
+        LD_PRELOAD="$library:$WORK/profiler.so" "$programs/cases" plain
     prints 0 'profiler saw a barrier' under 2 SHMCOLL_DISABLE=barrier \
         LD_PRELOAD="$library:$WORK/profiler.so" "$programs/cases" plain
     prints 0 'allreduce differs from the host' under 2 SHMCOLL_VERIFY=on SPOIL_RESULTS=1 \
