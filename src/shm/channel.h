@@ -69,7 +69,7 @@ struct supply {
     int unanswered;   /* rises as we send buffers, and falls faster as we receive them */
     unsigned farness; /* rises as probes find a reader on another die */
     unsigned until_probe;
-    bool probe_failed;
+    bool probe_failed; /* the last one found its line in our own cache */
 };
 
 struct channel {

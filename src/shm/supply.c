@@ -74,7 +74,8 @@ static struct circuit circuit_for(const struct channel *channel, const struct le
     const unsigned few = (unsigned)min_size(WINDOW, (buffers + 1) / 2);
     if (letter->streams)
         return (struct circuit){ buffers - few, few, 1 };
-    if (letter->length < LONG_CIRCUIT_FROM || !channel->pace.enabled || buffers == few)
+    const bool shares_cpu = !channel->pace.enabled;
+    if (letter->length < LONG_CIRCUIT_FROM || shares_cpu || buffers == few)
         return (struct circuit){ 0, few, 1 };
     const size_t parts = channel->chunk / round_up(letter->length, LINE_PAIR);
     return (struct circuit){ 0, buffers - few, (unsigned)parts };
