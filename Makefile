@@ -8,12 +8,12 @@ SONAME := libshmcoll.so.0
 
 WARNINGS := -Wall -Wextra -Wpedantic -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla \
     -Wformat=2 -Wno-format-nonliteral -Wundef $(if $(WERROR),-Werror)
-LANGUAGE := -std=c11 -D_GNU_SOURCE -Iinclude -Isrc -DLIBRARY_FROM_BINARY='"../lib"'
+LANGUAGE := -std=c11 -D_GNU_SOURCE -Iinclude -Isrc -Itools -DLIBRARY_FROM_BINARY='"../lib"'
 # Without contraction, a sum has the same bits whichever kernels a rank runs.
 COMPILE = $(CC) $(LANGUAGE) $(WARNINGS) -pthread -fPIC -fvisibility=hidden -fno-plt \
     -fno-semantic-interposition -ffp-contract=off -MMD -MP $(CPPFLAGS) $(CFLAGS)
 LINK = $(CC) -pthread $(CFLAGS) $(LDFLAGS)
-LIBS := -lnuma -ldl
+LIBS := -lnuma -ldl -lm
 
 ifneq ($(findstring x86_64,$(shell $(CC) -dumpmachine)),)
 KERNEL_SETS := avx2 avx512
@@ -23,7 +23,7 @@ KERNEL_FLAGS_avx2 := -mavx2 -mf16c
 KERNEL_FLAGS_avx512 := -mavx512f -mavx512bw -mavx512dq -mavx512vl -mf16c
 
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
-CORE_SOURCES := $(wildcard $(foreach folder,base group topo data shm ft coll comm,src/$(folder)/*.c))
+CORE_SOURCES := $(sort $(shell find src -name '*.c' -not -path 'src/mpi/*'))
 CORE := $(call objects,$(CORE_SOURCES)) $(KERNEL_SETS:%=$(BUILD)/obj/src/data/kernels-%.o)
 
 .PHONY: all core clean
@@ -54,7 +54,7 @@ $(BUILD)/lib/libshmcoll.a: $(CORE)
 	$(OBJCOPY) --localize-hidden $(BUILD)/obj/shmcoll.o
 	$(AR) rcs $@ $(BUILD)/obj/shmcoll.o
 
-$(BUILD)/bin/shmcoll: $(call objects,$(wildcard src/cli/*.c)) $(CORE)
+$(BUILD)/bin/shmcoll: $(call objects,$(wildcard tools/cli/*.c)) $(CORE)
 	@mkdir -p $(@D)
 	$(LINK) $^ $(LIBS) -o $@
 

@@ -1,6 +1,6 @@
 # One interposer for each family among the compiler wrappers in MPICC; the first of a family wins.
 MPICC ?= mpicc.openmpi mpicc.mpich mpicc_abi mpicc
-MPI_SOURCES := $(wildcard src/mpi/*.c)
+MPI_SOURCES := $(wildcard src/mpi/*/*.c)
 FAMILIES :=
 
 define family_rules
@@ -18,7 +18,7 @@ $(BUILD)/lib/libshmcoll-$(1).so: $$(MPI_OBJECTS_$(1)) $(CORE) src/mpi/interposer
 	@mkdir -p $$(@D)
 	$$(LINK) -shared -Wl,-soname,$$(@F),--version-script,src/mpi/interposer.map,-z,nodelete,-Bsymbolic-functions $$(filter %.o,$$^) $$(LIBS) -o $$@
 
-$(BUILD)/lib/shmcoll/bench-$(1): $(patsubst %.c,$(BUILD)/obj/$(1)/%.o,$(wildcard src/bench/*.c)) \
+$(BUILD)/lib/shmcoll/bench-$(1): $(patsubst %.c,$(BUILD)/obj/$(1)/%.o,$(wildcard tools/bench/*.c)) \
         $(call objects,src/base/parse.c src/base/status.c)
 	@mkdir -p $$(@D)
 	$$(LINK) $$^ $$(MPI_LIBS_$(1)) -lm -o $$@

@@ -32,7 +32,7 @@ $(BUILD)/tests/special/setup_faults: $(FAULTY)
 $(BUILD)/tests/special/setup_faults: WRAPS = $(WRAPPED:%=-Wl,--wrap=%)
 
 # The simulator's copy of the algorithms reports each message.
-OBSERVED := $(patsubst %.c,$(BUILD)/obj/observed/%.o,$(wildcard src/coll/*.c))
+OBSERVED := $(patsubst %.c,$(BUILD)/obj/observed/%.o,$(wildcard src/coll/*.c src/coll/*/*.c))
 $(BUILD)/obj/tests/sim/%.o: LANGUAGE += -DOBSERVE_MESSAGES
 $(BUILD)/obj/observed/%.o: %.c
 	@mkdir -p $(@D)

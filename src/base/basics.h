@@ -46,6 +46,20 @@ INLINE size_t round_up(size_t value, size_t unit)
     return (value + unit - 1) / unit * unit;
 }
 
+INLINE uint64_t hash_mix(uint64_t hash, uint64_t value)
+{
+    hash = (hash ^ value) * 0x9e3779b97f4a7c15;
+    return hash ^ hash >> 29;
+}
+
+/* NULL counts as empty. */
+INLINE uint64_t hash_text(uint64_t hash, const char *text)
+{
+    for (; text && *text; text++)
+        hash = hash_mix(hash, (unsigned char)*text);
+    return hash;
+}
+
 /* Pointer arithmetic that is defined for MPI_BOTTOM, which is null. */
 INLINE char *displace(const void *base, ptrdiff_t bytes)
 {

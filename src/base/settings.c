@@ -54,6 +54,8 @@ static bool parse_value(const struct setting_spec *spec, struct text text, uint6
 {
     bool parsed = false;
     *value = 0;
+    if (spec->automatic && text_is(text, "auto"))
+        return true;
     switch (spec->kind) {
     case KIND_CHOICE:
         *value = (uint64_t)parse_choice(plain_switch(text), spec->choices);
@@ -84,7 +86,9 @@ void setting_format(char *out, size_t room, enum setting setting, uint64_t value
     const struct setting_spec *spec = &setting_specs[setting];
     switch (spec->kind) {
     case KIND_CHOICE: snprintf(out, room, "%s", spec->choices[value]); break;
-    case KIND_COUNT: snprintf(out, room, "%" PRIu64, value); break;
+    case KIND_COUNT:
+        snprintf(out, room, spec->automatic && !value ? "auto" : "%" PRIu64, value);
+        break;
     case KIND_BYTES: format_bytes(out, room, value); break;
     case KIND_TIME: format_duration(out, room, value); break;
     case KIND_TEXT:
@@ -112,7 +116,7 @@ void setting_describe_values(char *out, size_t room, enum setting setting)
     default:
         setting_format(words, sizeof words, setting, spec->least);
         setting_format(most, sizeof most, setting, spec->most);
-        snprintf(out, room, "from %s to %s", words, most);
+        snprintf(out, room, "%sfrom %s to %s", spec->automatic ? "auto, or " : "", words, most);
     }
 }
 
@@ -165,12 +169,15 @@ static shmcoll_status read_variable(struct settings *settings, const char *varia
 void settings_read(struct settings *settings, char *const *environment,
                    void (*complain)(const char *message))
 {
-    *settings = (struct settings){ 0 };
+    memset(settings, 0, sizeof *settings);
     for (enum setting setting = 0; setting < SETTINGS; setting++)
         settings_assign(settings, setting, text_of(setting_specs[setting].initial), FROM_DEFAULT);
     for (; environment && *environment; environment++)
         if (strncasecmp(*environment, prefix, PREFIX) == 0 && read_variable(settings, *environment))
             complain(shmcoll_last_error());
+    if (settings->text[SET_ALGORITHM] &&
+        tuning_force(settings, text_of(settings->text[SET_ALGORITHM])))
+        complain(shmcoll_last_error());
     if (settings->text[SET_TUNING] && tuning_load(settings, settings->text[SET_TUNING]))
         complain(shmcoll_last_error());
     if (settings->value[SET_NUMA] == NUMA_BIND && !settings->value[SET_NUMA_NODES]) {

@@ -12,6 +12,7 @@ enum setting {
     SET_GPU,
     SET_MPI,
     SET_TUNING,
+    SET_ALGORITHM,
     SET_TREE,
     SET_RADIX,
     SET_LEVELS,
@@ -28,6 +29,7 @@ enum setting {
     SET_HUGE_PAGES,
     SET_SPREAD,
     SET_KERNELS,
+    SET_TOPOLOGY,
     SET_JOIN_TIMEOUT,
     SET_STALL_TIMEOUT,
     SET_ON_STALL,
@@ -65,7 +67,19 @@ struct setting_spec {
     const char *initial;
     uint64_t least, most;
     const char *const *choices;
+    bool tunable;   /* a tuning file may set it */
+    bool automatic; /* it takes "auto", as 0 */
     const char *help;
+};
+
+enum { MAX_RULES = 256, ALGORITHM_NAME = 24 };
+
+/* An algorithm, or the host MPI, for some sizes of a collective. The first that fits wins. */
+struct rule {
+    enum collective kind;
+    char algorithm[ALGORITHM_NAME]; /* empty for the host */
+    size_t from, to;
+    int ranks, nodes; /* of the communicators that it holds for; 0 for all */
 };
 
 struct settings {
@@ -74,6 +88,8 @@ struct settings {
     enum setting_source source[SETTINGS];
     /* Bit b: the host MPI gets this collective when its size has b significant bits. */
     uint64_t host_sizes[COLLECTIVES];
+    size_t rule_count;
+    struct rule rules[MAX_RULES]; /* those of SHMCOLL_ALGORITHM come first */
 };
 
 extern const struct setting_spec setting_specs[SETTINGS];

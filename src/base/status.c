@@ -3,7 +3,9 @@
 #include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 static _Thread_local char last_error[ERROR_TEXT];
 
@@ -20,6 +22,15 @@ void set_error(const char *format, ...)
 void set_system_error(const char *action)
 {
     set_error("cannot %s: %s", action, strerror(errno));
+}
+
+void *or_abort(void *memory)
+{
+    if (!memory) {
+        say("process %d ran out of memory", getpid());
+        abort();
+    }
+    return memory;
 }
 
 void say(const char *format, ...)

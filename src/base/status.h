@@ -28,6 +28,9 @@ COLD PRINTF(1) void say(const char *format, ...);
             return refuse("%s: %s is null", __func__, #pointer); \
     } while (0)
 
+/* Ends the process if `memory` is NULL: for small allocations that other ranks are waiting on. */
+__attribute__((returns_nonnull)) void *or_abort(void *memory);
+
 /* Records errno as the reason why `action` failed. */
 COLD void set_system_error(const char *action);
 #define system_failed(action) (set_system_error(action), SHMCOLL_ERR_SYSTEM)

@@ -4,11 +4,13 @@
 #include "base/settings.h"
 
 #define TUNING_FORMAT "shmcoll-tuning"
-enum { TUNING_VERSION = 1 };
+enum { TUNING_VERSION = 2 };
 
-/* Both apply the whole file or, on an error, nothing. */
+/* Each applies the whole text or, on an error, nothing. */
 shmcoll_status tuning_load(struct settings *settings, const char *path);
 shmcoll_status tuning_parse(struct settings *settings, struct text contents);
+/* Takes the value of SHMCOLL_ALGORITHM. */
+shmcoll_status tuning_force(struct settings *settings, struct text list);
 
 /* The bit of settings.host_sizes that stands for a size. */
 INLINE unsigned size_class(size_t bytes)

@@ -69,12 +69,9 @@ INLINE bool finish_piece(struct op *op)
 INLINE void fold_inputs(struct op *op, char *out, const char *const *inputs, unsigned count,
                         size_t bytes, bool final)
 {
-    if (bytes == 0)
-        return;
-    if (likely(op->reducer.kernel))
-        op->reducer.kernel(out, inputs, count, bytes, final ? (unsigned)op_channel(op)->size : 1);
-    else
-        reducer_fold_user(&op->reducer, out, inputs, count, bytes, scratch_part(op, 2));
+    reducer_fold(&op->reducer, out, inputs, count, bytes,
+                 final ? (unsigned)op_channel(op)->size : 1,
+                 likely(op->reducer.kernel) ? NULL : scratch_part(op, 2));
 }
 
 /* Folds the current piece of messages that have arrived with `own`, in the list's order. */

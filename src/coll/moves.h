@@ -32,20 +32,22 @@ INLINE bool deals_beyond_cache(const struct op *op)
 }
 
 /*
- * Whether readers should fetch a view, which stays unchanged until they have, from where it is.
+ * The offset at which readers should fetch a view that stays unchanged meanwhile, or 0 to copy it.
  * From another die's cache, the caller would pay more to take its lines back than the copy costs.
  * In a one-way fold the copy is free, since the reader is the slower of the two.
  */
-INLINE bool is_lendable(const struct op *op, const struct view *view, const struct peers *readers)
+INLINE size_t lendable_at(const struct op *op, const struct view *view, const struct peers *readers)
 {
     const size_t bytes = max_size(view->bytes, op->bytes);
-    if (likely(bytes < op->team->lend_from) || view->shape ||
-        !heap_holds(op_channel(op)->segment, view->base))
-        return false;
-    const bool folds_one_way = op->step == reduce_step || op->step == scan_step;
-    return op->team->always_lend || deals_beyond_cache(op) ||
-           (bytes <= WITHIN_CACHE && !folds_one_way && readers->count != EVERYONE &&
-            !channel_readers_are_far(op_channel(op), readers));
+    if (likely(bytes < op->team->lend_from) || view->shape)
+        return 0;
+    const size_t offset = heap_locate(op_channel(op)->segment, view->base);
+    const bool folds_one_way = op->algorithm->flags & FOLDS_ONE_WAY;
+    const bool pays =
+        offset && (op->team->always_lend || deals_beyond_cache(op) ||
+                   (bytes <= WITHIN_CACHE && !folds_one_way && readers->count != EVERYONE &&
+                    !channel_readers_are_far(op_channel(op), readers)));
+    return pays ? offset : 0;
 }
 
 INLINE enum flow flow_of(const struct op *op, const struct view *view)
@@ -53,8 +55,8 @@ INLINE enum flow flow_of(const struct op *op, const struct view *view)
     if (view->shape)
         return FLOW_COMPUTED;
     const bool is_long = view->bytes > WINDOW * op_channel(op)->chunk;
-    return is_long && (collective_has_root(op->kind) || op->kind >= SCAN) ? FLOW_ONE_WAY
-                                                                          : FLOW_COPIED;
+    return is_long && (collective_has_root(op->kind) || is_scan(op->kind)) ? FLOW_ONE_WAY
+                                                                           : FLOW_COPIED;
 }
 
 INLINE bool send_piece(struct op *op, uint64_t round, const struct peers *readers,
@@ -62,9 +64,10 @@ INLINE bool send_piece(struct op *op, uint64_t round, const struct peers *reader
                        bool unchanging)
 {
     struct channel *channel = op_channel(op);
-    const char *lent = unchanging && is_lendable(op, view, readers) ? view->base + start : NULL;
+    const size_t lent = unchanging && bytes ? lendable_at(op, view, readers) : 0;
     struct letter letter;
-    if (!channel_open_for(channel, round, bytes, lent, flow_of(op, view), readers, &letter))
+    if (!channel_open_for(channel, round, bytes, lent ? lent + start : 0, flow_of(op, view),
+                          readers, &letter))
         return false;
     if (lent)
         op->cursor.lent = true;
@@ -87,7 +90,7 @@ INLINE bool send_bytes(struct op *op, uint64_t round, const struct peers *reader
 INLINE bool receives_beyond_cache(const struct op *op, const struct view *to, size_t piece)
 {
     return unlikely(op->recv.total >= BEYOND_CACHE) && piece >= 4 * KIB && !to->shape &&
-           op->kind != ALLGATHER && op->kind != ALLGATHERV && streaming_pays();
+           !is_allgather(op->kind) && streaming_pays();
 }
 
 INLINE void deliver_piece(const struct op *op, const struct view *to, size_t start, size_t bytes,

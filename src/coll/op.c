@@ -16,3 +16,21 @@ bool alone_step(struct op *op)
     view_copy(&to, &from, 0, from.bytes);
     return true;
 }
+
+const struct algorithm alone_copy = { .name = "copy", .step = alone_step };
+
+bool failed_step(struct op *op)
+{
+    (void)op;
+    return false;
+}
+
+void op_visit_shapes(const struct op *op, int ranks, void (*visit)(const struct shape *))
+{
+    const struct blocks *sides[] = { &op->send, &op->recv };
+    for (size_t i = 0; i < LENGTH(sides); i++) {
+        visit(sides[i]->first.shape);
+        for (int rank = 0; is_irregular(op->kind) && sides[i]->each && rank < ranks; rank++)
+            visit(sides[i]->each[rank].shape);
+    }
+}

@@ -37,8 +37,10 @@ struct op {
     struct view operand;
     size_t result_start; /* where recv.first lies in the whole result */
     struct reducer reducer;
+    unsigned operands; /* for the signature, where ranks must agree on them; or 0 */
 
     /* Set by op_begin. */
+    const struct algorithm *algorithm;
     bool (*step)(struct op *op);
     struct network *network; /* only for a call across nodes */
     struct tree *tree;
@@ -60,16 +62,23 @@ INLINE bool op_step(struct op *op)
     return true;
 }
 
-/* The algorithms. */
+/* For a communicator of one. */
 bool alone_step(struct op *op);
-bool bcast_step(struct op *op);
-bool reduce_step(struct op *op);
-bool allreduce_step(struct op *op);
-bool butterfly_step(struct op *op);
-bool reduce_scatter_step(struct op *op);
-bool scan_step(struct op *op);
-bool gather_step(struct op *op);
-bool scatter_step(struct op *op);
-bool alltoall_step(struct op *op);
-bool allgather_step(struct op *op);
-bool bundle_step(struct op *op);
+/* For a call whose plan has broken the channel. */
+bool failed_step(struct op *op);
+/* Whether a mismatch was only a sender with less to send, in which case the call can go on. */
+COLD bool op_accept_shorter(struct op *op);
+COLD void say_shorter_once(enum collective kind, int rank, size_t sent, size_t expected);
+
+/* Visits the shapes of the caller's buffers, on a communicator of `ranks`. Some may be NULL. */
+void op_visit_shapes(const struct op *op, int ranks, void (*visit)(const struct shape *));
+
+INLINE bool op_may_have_shapes(const struct op *op, enum collective kind)
+{
+    return is_irregular(kind) || unlikely(op->send.first.shape || op->recv.first.shape);
+}
+
+INLINE bool op_has_failed(struct op *op)
+{
+    return unlikely(op->team->channel.fault) && !op_accept_shorter(op);
+}

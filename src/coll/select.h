@@ -1,4 +1,4 @@
-/* Picks a call's algorithm, from nothing but what all its ranks know. */
+/* Begins a call: picks its algorithm from the communicator's table, and plans it. */
 #pragma once
 
 #include "coll/op.h"
@@ -7,7 +7,13 @@ enum { SEGMENT_CHUNKS = 8 }; /* a sliced reduction works on this much at a time,
 
 /* Turns a 16-bit floating reduction into one on floats, so that partial results stay exact. */
 void op_widen(struct op *op);
-void select_general_reduction(struct op *op);
+/*
+ * The part of planning that reductions share. Set op->staged_result first. Pieces are at most
+ * `limit` bytes, or as in a pipeline if that is 0.
+ */
+void plan_reduction(struct op *op, bool folds_once, size_t limit);
+/* Whether a chunk holds enough operands to give each rank of a stage some. */
+bool operands_can_be_sliced(const struct op *op);
 /* Whether each rank posts all it has at once, and then needs to hear from every other. */
 bool op_meets_all(const struct op *op);
 
@@ -29,61 +35,66 @@ INLINE size_t pipeline_piece(const struct team *team, size_t bytes)
                                  : min_size(chunk, max_size(8 * KIB, round_up(bytes / 4, KIB))));
 }
 
-INLINE void select_reduction(struct op *op, enum collective kind)
+INLINE const struct algorithm *selection_pick(struct selection *selection, const struct op *op,
+                                              enum collective kind)
 {
-    struct team *team = op->team;
-    const bool is_plain = op->reducer.kernel && !op->operand.shape && !op->recv.first.shape;
-    op->staged_result = false;
-    if (!is_plain || !team->tree.flat || op->bytes >= team->slice_from || op->bytes > 4 * KIB ||
-        (kind != ALLREDUCE && kind != REDUCE)) {
-        select_general_reduction(op);
-        return;
-    }
-    op->piece = op->bytes;
-    op->step = kind == REDUCE ? reduce_step : allreduce_step;
-    op->route = kind == REDUCE ? tree_route(op->tree, op->root) : &op->tree->rootless;
+    const struct choice *choice = selection->first[kind];
+    if (unlikely(!choice))
+        choice = selection_fill(selection, op);
+    while (op->bytes < choice->sizes.from || op->bytes > choice->sizes.to ||
+           (choice->algorithm->applies && !choice->algorithm->applies(op)))
+        choice++;
+    return choice->algorithm;
 }
 
-/* Small blocks ride the tree together, so that no rank polls all the others. */
-INLINE void select_block_transfer(struct op *op, enum collective kind)
+extern const struct algorithm allreduce_tree, reduce_tree, alone_copy;
+bool allreduce_step(struct op *op);
+bool reduce_step(struct op *op);
+
+/* A barrier, or a short reduction of plain operands in one hop: what the table would give. */
+INLINE bool plan_inline(struct op *op, enum collective kind)
 {
-    struct team *team = op->team;
-    const size_t ranks = (size_t)team->channel.size;
-    const bool is_regular = kind == GATHER || kind == SCATTER || kind == ALLGATHER;
-    if (is_regular && (team->always_tree || (!team->tree.flat && op->bytes * ranks <= 8 * KIB &&
-                                             op->bytes <= CACHE_LINE))) {
-        op->step = bundle_step;
-        op->route = tree_route(op->tree, op->root);
-        op->piece = team->channel.chunk / ranks;
-    } else {
-        op->step = kind <= GATHERV      ? gather_step
-                   : kind <= SCATTERV   ? scatter_step
-                   : kind <= ALLGATHERV ? allgather_step
-                                        : alltoall_step;
-    }
+    if (kind != BARRIER &&
+        ((kind != ALLREDUCE && kind != REDUCE) || op->bytes >= op->team->inline_below ||
+         !op->reducer.kernel || op->operand.shape || op->recv.first.shape))
+        return false;
+    op->staged_result = false;
+    op->piece = op->bytes;
+    op->algorithm = kind == REDUCE ? &reduce_tree : &allreduce_tree;
+    op->step = kind == REDUCE ? reduce_step : allreduce_step;
+    op->route = kind == REDUCE ? tree_route(op->tree, op->root) : &op->tree->rootless;
+    return true;
+}
+
+INLINE uint64_t op_signature(const struct op *op, enum collective kind)
+{
+    return is_reduction(kind) ? signature_of_reduction(kind, op->root, op->bytes, op->operands)
+                              : signature_of(kind, op->root, op->bytes);
 }
 
 /* Starts the team's next call. `kind` repeats op->kind for callers that know it at compile time. */
-INLINE void op_begin(struct op *op, enum collective kind)
+INLINE void op_begin_signed(struct op *op, enum collective kind, uint64_t signature)
 {
     struct team *team = op->team;
+    struct channel *channel = &team->channel;
     op->cursor = (struct cursor){ 0 };
     op->tree = &team->tree;
-    if (unlikely(team->channel.size == 1)) {
+    channel->sizes_may_differ = false;
+    if (unlikely(channel->size == 1)) {
+        op->algorithm = &alone_copy;
         op->step = alone_step;
-    } else if (kind == BARRIER) {
-        op->step = allreduce_step;
-        op->route = &op->tree->rootless;
-        op->piece = 0;
-        op->staged_result = false;
-    } else if (kind == BCAST) {
-        op->step = bcast_step;
-        op->route = tree_route(op->tree, op->root);
-        op->piece = pipeline_piece(team, op->bytes);
-    } else if (is_reduction(kind)) {
-        select_reduction(op, kind);
-    } else {
-        select_block_transfer(op, kind);
+    } else if (!plan_inline(op, kind)) {
+        const struct algorithm *algorithm = selection_pick(&team->selection, op, kind);
+        op->algorithm = algorithm;
+        op->step = algorithm->step;
+        channel->sizes_may_differ = channel->forgiving && algorithm->flags & TAKES_SHORTER;
+        if (algorithm->plan)
+            algorithm->plan(op);
     }
-    channel_begin(&team->channel, signature_of(kind, op->root, op->bytes));
+    channel_begin(channel, signature);
+}
+
+INLINE void op_begin(struct op *op, enum collective kind)
+{
+    op_begin_signed(op, kind, op_signature(op, kind));
 }

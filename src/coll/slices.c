@@ -6,11 +6,11 @@ static bool send_slices(struct op *op, uint64_t round, size_t start, size_t stri
     struct channel *channel = op_channel(op);
     const struct stage *stage = &op->team->stage;
     const unsigned others = stage->peers.count - 1u;
-    if (others == 1) { /* a butterfly overwrites a slice only with its reader's answer */
+    if (others == 1) {
         const struct view *slice = &stage->slices[!stage->peers.self];
         return send_piece(op, round, &stage->peers, slice, min_size(start, slice->bytes),
                           piece_at(slice, start, stride), channel->signature,
-                          !op->in_place || op->step == butterfly_step);
+                          !op->in_place || op->algorithm->flags & KEEPS_INPUT);
     }
     struct letter letter;
     if (!channel_open(channel, round, others * stride, &stage->peers, &letter))

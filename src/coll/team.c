@@ -2,15 +2,29 @@
 
 #include <stdlib.h>
 
-struct team *team_new(int capacity)
+struct team *team_new(int capacity, const struct settings *settings)
 {
-    struct team *team =
-        malloc(sizeof *team + (size_t)capacity * (sizeof(struct peer) + 4 * sizeof(uint16_t)));
+    struct team *team = malloc(
+        sizeof *team + ALGORITHM_STATE_BYTES + selection_storage_bytes(settings) +
+        (size_t)capacity * (sizeof(struct peer) + sizeof(struct place) + 4 * sizeof(uint16_t)));
     if (team) {
         team->scratch = NULL;
         team->scratch_bytes = 0;
     }
     return team;
+}
+
+bool team_reserve_scratch(struct team *team, size_t bytes)
+{
+    if (team->scratch_bytes >= bytes)
+        return true;
+    free(team->scratch);
+    team->scratch = aligned_alloc(CACHE_LINE, round_up(bytes, CACHE_LINE));
+    team->scratch_bytes = team->scratch ? bytes : 0;
+    if (!team->scratch)
+        channel_break(&team->channel,
+                      fail(SHMCOLL_ERR_MEMORY, "rank %d ran out of memory", team->channel.rank));
+    return team->scratch;
 }
 
 void team_drop_scratch(struct team *team)
@@ -56,14 +70,20 @@ void team_connect(struct team *team, const struct segment *segment, const struct
     team->always_lend = settings->source[SET_LEND_FROM] != FROM_DEFAULT;
     team->always_tree = settings->value[SET_TREE] == TREE_BINOMIAL;
 
-    struct place places[SHMCOLL_MAX_RANKS];
+    team->state = team->peers + size;
+    char *table = (char *)team->state + ALGORITHM_STATE_BYTES;
+    selection_init(&team->selection, node_algorithms, settings, size, 1, table);
+    struct place *places = (struct place *)(table + selection_storage_bytes(settings));
     for (int peer = 0; peer < size; peer++)
         places[peer] = segment_member(segment, offer_member(team->peers[peer].offer))->place;
-    struct tree_plan plan = tree_plan_for(settings, places, size, team->crowded);
-    uint16_t *storage = (uint16_t *)(team->peers + size);
+    struct tree_plan plan = tree_plan_for(settings, places, size,
+                                          team->crowded && !segment->header->topology.is_synthetic);
+    uint16_t *storage = (uint16_t *)(places + size);
     tree_build(&team->tree, rank, size, plan, storage);
     team->ordered = is_in_rank_order(&team->tree) ? &team->tree : &team->spare_tree;
     plan.places = NULL;
     if (team->ordered != &team->tree)
         tree_build(team->ordered, rank, size, plan, storage + (size_t)2 * (size_t)size);
+    team->inline_below =
+        team->tree.flat && !settings->rule_count ? min_size(team->slice_from, 4 * KIB + 1) : 0;
 }

@@ -2,29 +2,43 @@
 
 #include <inttypes.h>
 
+static _Thread_local enum flaw flaw_found;
+
+enum flaw last_flaw(void)
+{
+    return flaw_found;
+}
+
+void set_flaw(enum flaw flaw)
+{
+    flaw_found = flaw;
+}
+
 shmcoll_status refuse_block(const void *base, int64_t count, const struct shape *shape)
 {
     if (count < 0)
-        return refuse("count %" PRId64 " is negative", count);
+        return refuse_for(FLAW_COUNT, "count %" PRId64 " is negative", count);
     if (!base)
-        return refuse("the buffer for %" PRId64 " elements is null", count);
+        return refuse_for(FLAW_BUFFER, "the buffer for %" PRId64 " elements is null", count);
     if ((uintptr_t)base + 1 <= 2) /* -1 or 1 */
-        return refuse("this buffer cannot be in place on this rank");
-    return refuse("%" PRId64 " elements of %zu bytes exceed the limit of 32 TiB a call", count,
-                  shape->size);
+        return refuse_for(FLAW_BUFFER, "this buffer cannot be in place on this rank");
+    return refuse_for(FLAW_COUNT,
+                      "%" PRId64 " elements of %zu bytes exceed the limit of 32 TiB a call", count,
+                      shape->size);
 }
 
 shmcoll_status check_whole_operands(const struct op *op, int ranks)
 {
     const size_t unit = op->reducer.unit, chunk = op->team->channel.chunk;
     if (unit > chunk)
-        return refuse("an operand of %zu bytes exceeds SHMCOLL_CHUNK, %zu bytes", unit, chunk);
+        return refuse_for(FLAW_OP, "an operand of %zu bytes exceeds SHMCOLL_CHUNK, %zu bytes", unit,
+                          chunk);
     bool whole = op->bytes % unit == 0;
     for (int rank = 0; is_reduce_scatter(op->kind) && rank < ranks; rank++)
         whole &= block_of(&op->send, rank).bytes % unit == 0;
     if (!whole)
-        return refuse("a count is not a multiple of the operation's width, %zu",
-                      op->reducer.user.width);
+        return refuse_for(FLAW_COUNT, "a count is not a multiple of the operation's width, %zu",
+                          op->reducer.user.width);
     return SHMCOLL_SUCCESS;
 }
 

@@ -42,7 +42,16 @@ struct binding {
     uintptr_t (*type_at)(const void *types, int index);
     bool (*bind_op)(struct reducer *reducer, uintptr_t op, uintptr_t type,
                     const struct shape *shape);
+    /* Ranks must name the same type and operation, and a receiver no more than is sent. */
+    bool strict;
 };
+
+/* What was wrong with the call that op_prepare last refused on this thread. */
+enum flaw { FLAW_OTHER, FLAW_COUNT, FLAW_BUFFER, FLAW_ROOT, FLAW_TYPE, FLAW_OP };
+enum flaw last_flaw(void);
+COLD void set_flaw(enum flaw flaw);
+#define note_flaw(flaw) (set_flaw(flaw), SHMCOLL_ERR_ARGUMENT)
+#define refuse_for(flaw, ...) (set_error(__VA_ARGS__), note_flaw(flaw))
 
 /* A call being prepared. */
 struct draft {
@@ -67,7 +76,7 @@ INLINE shmcoll_status make_view(const struct draft *draft, struct view *view, co
 {
     size_t bytes;
     if (unlikely(!shape))
-        return SHMCOLL_ERR_ARGUMENT;
+        return note_flaw(FLAW_TYPE);
     *view = view_of(base, (size_t)count, shape);
     if (unlikely(__builtin_mul_overflow((size_t)count, shape->size * (size_t)copies, &bytes) ||
                  bytes > MAX_BYTES || count < 0 ||
@@ -96,7 +105,7 @@ INLINE shmcoll_status listed_blocks(const struct draft *draft, struct blocks *bl
                                     const struct side *side, struct view *views, bool typed)
 {
     if (unlikely(!side->counts.values || !side->displs.values || (typed && !side->types)))
-        return refuse("an array of counts, displacements or types is null");
+        return refuse_for(FLAW_OTHER, "an array of counts, displacements or types is null");
     const struct binding *binding = draft->binding;
     const struct shape *common = typed ? NULL : binding->shape_of(side->type);
     for (int rank = 0; rank < draft->comm->size; rank++) {
@@ -105,7 +114,7 @@ INLINE shmcoll_status listed_blocks(const struct draft *draft, struct blocks *bl
                                     : typed ? binding->shape_of(binding->type_at(side->types, rank))
                                             : common;
         if (unlikely(!shape))
-            return SHMCOLL_ERR_ARGUMENT;
+            return note_flaw(FLAW_TYPE);
         const uint64_t displ = (uint64_t)number_at(side->displs, rank);
         const ptrdiff_t offset = (ptrdiff_t)(typed ? displ : displ * (uint64_t)shape->extent);
         TRY(make_view(draft, &views[rank], displace(side->base, offset), count, shape, 1));
@@ -121,8 +130,7 @@ INLINE shmcoll_status all_blocks(const struct draft *draft, enum collective kind
 {
     if (is_irregular(kind))
         return listed_blocks(draft, blocks, side,
-                             draft->views + (ptrdiff_t)which * draft->comm->size,
-                             kind == ALLTOALLW);
+                             draft->views + (ptrdiff_t)which * draft->comm->size, is_typed(kind));
     const struct shape *shape = shape_for(draft, side->type, side->count);
     TRY(make_view(draft, &blocks->first, side->base, side->count, shape, draft->comm->size));
     blocks->stride = side->count * shape->extent;
@@ -134,7 +142,11 @@ INLINE shmcoll_status check_own_block(const struct draft *draft)
 {
     const size_t sent = block_of(&draft->op->send, draft->comm->rank).bytes;
     const size_t received = block_of(&draft->op->recv, draft->comm->rank).bytes;
-    if (unlikely(sent != received))
+    if (unlikely(sent < received) && !draft->binding->strict) {
+        say_shorter_once(draft->op->kind, draft->comm->rank, sent, received);
+        if (!is_irregular(draft->op->kind))
+            draft->op->bytes = sent;
+    } else if (unlikely(sent != received))
         return fail(SHMCOLL_ERR_MISMATCH, "rank %d sends itself %zu bytes in %s but expects %zu",
                     draft->comm->rank, sent, collective_name(draft->op->kind), received);
     return SHMCOLL_SUCCESS;
@@ -188,7 +200,7 @@ INLINE shmcoll_status lay_out_operand(const struct draft *draft, enum collective
         return SHMCOLL_SUCCESS;
     }
     if (unlikely(!side->counts.values))
-        return refuse("the array of counts is null");
+        return refuse_for(FLAW_OTHER, "the array of counts is null");
     *total = 0;
     for (int rank = 0; rank < draft->comm->size; rank++) {
         const int64_t count = number_at(side->counts, rank);
@@ -214,9 +226,11 @@ INLINE shmcoll_status prepare_reduction(const struct draft *draft, enum collecti
     const struct shape *shape = draft->binding->shape_of(call->recv.type);
     if (unlikely(!shape ||
                  !draft->binding->bind_op(&op->reducer, call->op, call->recv.type, shape)))
-        return SHMCOLL_ERR_ARGUMENT;
-    if (kind >= SCAN && op->reducer.kernel && op->reducer.builtin == OP_AVG)
-        return refuse("a scan cannot average");
+        return note_flaw(FLAW_OP);
+    if (draft->binding->strict)
+        op->operands = operands_of(shape->type, op->reducer.kernel ? op->reducer.builtin : 0);
+    if (is_scan(kind) && op->reducer.kernel && op->reducer.builtin == OP_AVG)
+        return refuse_for(FLAW_OP, "a scan cannot average");
 
     const bool may_receive = kind != REDUCE || draft->comm->rank == op->root;
     op->in_place = may_receive && (call->send.base == draft->binding->in_place ||
@@ -239,8 +253,8 @@ INLINE shmcoll_status op_prepare(struct op *op, enum collective kind, const stru
                                  const shmcoll_comm *comm, const struct binding *binding,
                                  struct view **views)
 {
-    if (!network_handles(kind) && unlikely(comm->network))
-        return refuse("it is not offered across nodes; use MPI's");
+    if (is_inherited(comm->generation))
+        return set_flaw(FLAW_OTHER), refuse_inherited();
     if (is_irregular(kind) && unlikely(!*views) &&
         !(*views = malloc(2 * (size_t)comm->size * sizeof **views)))
         return out_of_memory();
@@ -250,9 +264,12 @@ INLINE shmcoll_status op_prepare(struct op *op, enum collective kind, const stru
     op->root = collective_has_root(kind) ? call->root : 0;
     op->in_place = false;
     op->bytes = 0;
+    op->operands = 0;
+    op->algorithm = NULL;
     op->send = op->recv = (struct blocks){ 0 };
     if (unlikely(op->root < 0 || op->root >= comm->size))
-        return refuse("root %d is outside a communicator of %d", op->root, comm->size);
+        return refuse_for(FLAW_ROOT, "root %d is outside a communicator of %d", op->root,
+                          comm->size);
     if (kind == BARRIER) {
         op->operand = op->recv.first;
         return SHMCOLL_SUCCESS;
@@ -273,6 +290,8 @@ INLINE shmcoll_status request_prepare(shmcoll_request **result, enum collective 
                                       const struct binding *binding)
 {
     shmcoll_request *request;
+    if (is_inherited(comm->generation))
+        return set_flaw(FLAW_OTHER), refuse_inherited();
     TRY(request_acquire(comm, &request));
     struct op *op = &request->op;
     const shmcoll_status status = op_prepare(op, kind, call, comm, binding, &request->views);
@@ -280,8 +299,8 @@ INLINE shmcoll_status request_prepare(shmcoll_request **result, enum collective 
         request_release(request);
         return status;
     }
-    if (is_irregular(kind) || unlikely(op->send.first.shape || op->recv.first.shape))
-        request_hold_shapes(request);
+    if ((request->holds_shapes = op_may_have_shapes(op, kind)))
+        op_visit_shapes(op, comm->size, shape_retain);
     *result = request;
     return SHMCOLL_SUCCESS;
 }

@@ -71,7 +71,8 @@ shmcoll_status comm_new(struct job *job, int capacity, shmcoll_comm **result)
     if (job->stock.count == 0)
         reap(job);
     shmcoll_comm *comm = malloc(sizeof *comm);
-    struct team *team = team_new(capacity);
+    struct team *team =
+        team_new(capacity < job->segment.size ? capacity : job->segment.size, job->settings);
     board_offer offer;
     const shmcoll_status status =
         comm && team ? board_open(&job->segment, &job->stock, &offer) : out_of_memory();
@@ -79,7 +80,9 @@ shmcoll_status comm_new(struct job *job, int capacity, shmcoll_comm **result)
         free(comm);
         team_free(team);
     } else {
-        *comm = (shmcoll_comm){ .team = team, .job = job, .offer = offer };
+        *comm = (shmcoll_comm){
+            .team = team, .job = job, .generation = job->generation, .offer = offer
+        };
         enlist(&job->open, comm);
     }
     pthread_mutex_unlock(&job->lock);
@@ -87,36 +90,152 @@ shmcoll_status comm_new(struct job *job, int capacity, shmcoll_comm **result)
     return status;
 }
 
-void comm_connect(shmcoll_comm *comm, int rank, int size)
+static void connect_team(shmcoll_comm *comm, int rank, int size)
 {
     team_connect(comm->team, &comm->job->segment, comm->job->settings, rank, size);
     comm->rank = rank;
     comm->size = size;
 }
 
-shmcoll_status comm_complete(shmcoll_comm *fresh, const board_offer *offers, int rank, int size,
-                             shmcoll_comm **result)
+static bool map_boards(const shmcoll_comm *comm, int ranks)
+{
+    for (int peer = 0; peer < ranks; peer++)
+        if (!offer_board(&comm->job->segment, comm->team->peers[peer].offer))
+            return false;
+    return true;
+}
+
+static shmcoll_status lacks_memory(shmcoll_comm *fresh, int rank)
+{
+    comm_abandon(fresh, true);
+    return fail(SHMCOLL_ERR_MEMORY, "rank %d of the new communicator has no memory for it", rank);
+}
+
+shmcoll_status comm_complete(shmcoll_comm *fresh, int rank, int size, shmcoll_comm **result)
 {
     if (!fresh)
         return SHMCOLL_ERR_MEMORY; /* the cause is our own last error */
     for (int peer = 0; peer < size; peer++)
-        if (!offers[peer]) {
-            set_error("rank %d of the new communicator has no memory for it", peer);
-            comm_abandon(fresh, true);
-            return SHMCOLL_ERR_MEMORY;
-        }
-    for (int peer = 0; peer < size; peer++)
-        fresh->team->peers[peer].offer = offers[peer];
-    comm_connect(fresh, rank, size);
+        if (!fresh->team->peers[peer].offer)
+            return lacks_memory(fresh, peer);
+    if (!map_boards(fresh, size)) { /* the others will find that we have freed it */
+        comm_abandon(fresh, false);
+        return SHMCOLL_ERR_MEMORY;
+    }
+    connect_team(fresh, rank, size);
     *result = fresh;
     return SHMCOLL_SUCCESS;
+}
+
+struct applicant comm_applicant(const struct job *job, const shmcoll_comm *fresh)
+{
+    struct applicant own;
+    memset(&own, 0, sizeof own); /* its padding travels too */
+    own.offer = fresh ? fresh->offer : 0;
+    own.site = job->site;
+    return own;
+}
+
+void comm_span(shmcoll_comm *comm, struct node_map *map, int rank, struct transport *transport)
+{
+    comm->network = or_abort(network_new(map, rank, transport, comm->job->settings));
+    comm->rank = rank;
+    comm->size = map->size;
+    node_map_release(map);
+}
+
+static void span_applicants(shmcoll_comm *comm, const struct applicant *all, int rank, int size,
+                            struct transport *transport)
+{
+    struct site *sites = or_abort(malloc((size_t)size * sizeof *sites));
+    for (int peer = 0; peer < size; peer++)
+        sites[peer] = all[peer].site;
+    struct node_map *map = or_abort(node_map_new(sites, size, comm->job->settings));
+    free(sites);
+    comm_span(comm, map, rank, transport);
+    for (int node = 0; node < map->nodes; node++)
+        comm->network->wire.contexts[node] =
+            (int)offer_index(all[map->line[map->start[node]]].offer);
+}
+
+shmcoll_status comm_assemble(shmcoll_comm *fresh, const struct applicant *all, int rank, int size,
+                             struct transport *transport, shmcoll_comm **result)
+{
+    int rank_here = 0, ranks_here = 0;
+    if (!fresh)
+        return SHMCOLL_ERR_MEMORY;
+    for (int peer = 0; peer < size; peer++) {
+        rank_here = peer == rank ? ranks_here : rank_here;
+        if (all[peer].site.node == all[rank].site.node)
+            fresh->team->peers[ranks_here++].offer = all[peer].offer;
+    }
+    for (int peer = 0; peer < size; peer++)
+        if (!all[peer].offer ||
+            (ranks_here < size && !transport_has_context(transport, offer_index(all[peer].offer))))
+            return lacks_memory(fresh, peer);
+    TRY(comm_complete(fresh, rank_here, ranks_here, result));
+    if (ranks_here < size)
+        span_applicants(fresh, all, rank, size, transport);
+    return SHMCOLL_SUCCESS;
+}
+
+void comm_orphan(shmcoll_comm *comm, int ranks)
+{
+    int own = 0;
+    while (comm->team->peers[own].offer != comm->offer)
+        own++;
+    if (!map_boards(comm, ranks)) {
+        comm_abandon(comm, false);
+        return;
+    }
+    connect_team(comm, own, ranks);
+    comm_release(comm);
+}
+
+/* Lent bytes could not be taken back from a call that ends early. */
+void comm_make_forgiving(shmcoll_comm *comm, bool forgiving)
+{
+    if (comm->network)
+        comm->network->forgiving = forgiving;
+    else
+        comm_channel(comm)->forgiving = forgiving;
+    if (forgiving)
+        comm->team->lend_from = SIZE_MAX;
+}
+
+const struct recovery_calls *comm_recovery(const shmcoll_comm *comm)
+{
+    return comm->network && !comm->network->wire.transport->is_common ? comm->job->host.recovery
+                                                                      : NULL;
+}
+
+struct position_among_nodes comm_position(const shmcoll_comm *comm)
+{
+    const struct network *network = comm->network;
+    if (!network)
+        return (struct position_among_nodes){ 0, 1, 0, NULL };
+    return (
+        struct position_among_nodes){ network->node, network->map->nodes,
+                                      network->map->leaders[network->node * network->map->lanes],
+                                      network->map->line + network->map->start[network->node] };
 }
 
 static int world_rank_of(const shmcoll_comm *comm, int rank)
 {
     const struct channel *channel = comm_channel(comm);
-    return comm->network ? comm->network->world_ranks[rank]
+    return comm->network ? comm->network->map->world_rank[rank]
                          : segment_member(channel->segment, peer_member(channel, rank))->world_rank;
+}
+
+int comm_awaited(const shmcoll_comm *comm)
+{
+    const struct channel *channel = comm_channel(comm);
+    const int here =
+        channel->awaited_writer != NOBODY ? channel->awaited_writer : channel->awaited_reader;
+    if (here != NOBODY)
+        return segment_member(channel->segment, peer_member(channel, here))->world_rank;
+    const int elsewhere = comm->network ? wire_awaited(&comm->network->wire) : NOBODY;
+    return elsewhere == NOBODY ? NOBODY : world_rank_of(comm, elsewhere);
 }
 
 shmcoll_status comm_group_of(const shmcoll_comm *comm, const uint64_t *chosen,
@@ -170,10 +289,33 @@ void comm_release(shmcoll_comm *comm)
     comm_close_and_unlock(comm);
 }
 
-void comm_abandon_network(shmcoll_comm *comm)
+void comm_settle_fault(shmcoll_comm *comm)
 {
-    if (comm->network)
-        comm->network->transport->abandon(comm->network->transport);
+    struct channel *channel = comm_channel(comm);
+    if (comm->network) {
+        comm->job->host.abandon(comm);
+        network_abandon(comm->network);
+    } else if (channel->fault_is_local) {
+        channel->fault = SHMCOLL_SUCCESS;
+        channel->fault_is_local = false;
+        channel_end(channel);
+    }
+}
+
+void comm_skip_call(shmcoll_comm *comm, uint64_t signature)
+{
+    comm_drain(comm);
+    channel_begin(comm_channel(comm), signature);
+    channel_disagree(comm_channel(comm));
+}
+
+shmcoll_status comm_meet(shmcoll_comm *comm, uint64_t signature)
+{
+    struct op op = { .team = comm->team, .kind = BARRIER };
+    comm_drain(comm);
+    TRY(comm_status(comm));
+    op_begin_signed(&op, BARRIER, signature);
+    return comm_finish(comm, &op);
 }
 
 static void destroy_list(shmcoll_comm *comm)
@@ -224,7 +366,7 @@ shmcoll_status shmcoll_comm_free(shmcoll_comm **comm)
     REQUIRE(comm);
     if (*comm && *comm == (*comm)->job->world)
         return refuse("the world is freed by shmcoll_finalize");
-    if (*comm)
+    if (*comm && !is_inherited((*comm)->generation))
         comm_release(*comm);
     *comm = NULL;
     return SHMCOLL_SUCCESS;

@@ -1,9 +1,10 @@
 /* A communicator: a team, and the order in which its calls run. */
 #pragma once
 
-#include "coll/network.h"
+#include "base/process.h"
 #include "comm/job.h"
 #include "ft/diagnose.h"
+#include "hier/network.h"
 
 /* Since when the running call has been stuck, and when to look into it next. */
 struct watch {
@@ -21,6 +22,7 @@ struct shmcoll_comm {
     struct job *job;
     struct network *network; /* NULL on one node. Otherwise the team is this node's ranks. */
     int rank, size;
+    unsigned generation;
     struct view *views; /* for the blocking v forms */
     struct watch watch;
     uintptr_t host; /* the MPI communicator, if any */
@@ -42,13 +44,55 @@ struct shmcoll_comm {
     shmcoll_comm *next, **link, *next_queuing; /* in the job's lists */
 };
 
+#define REQUIRE_USABLE(comm) \
+    do { \
+        REQUIRE(comm); \
+        if (is_inherited((comm)->generation)) \
+            return refuse_inherited(); \
+    } while (0)
+
 /* The part of creation that can fail. The others then need comm->offer. */
 shmcoll_status comm_new(struct job *job, int capacity, shmcoll_comm **comm);
-/* Call after putting all ranks' offers in comm->team->peers. */
-void comm_connect(shmcoll_comm *comm, int rank, int size);
-/* Connects `fresh`, or abandons it if any rank's offer is 0, as ours is when it is NULL. */
-shmcoll_status comm_complete(shmcoll_comm *fresh, const board_offer *offers, int rank, int size,
-                             shmcoll_comm **result);
+/*
+ * Connects `fresh` once the offers of this node's ranks are in fresh->team->peers. It abandons it
+ * if any is 0, as ours is when it is NULL.
+ */
+shmcoll_status comm_complete(shmcoll_comm *fresh, int rank, int size, shmcoll_comm **result);
+
+/* What a rank tells the others of a new communicator. */
+struct applicant {
+    board_offer offer; /* 0 if it has no room */
+    struct site site;
+    int key;
+    int64_t colour;
+};
+
+struct applicant comm_applicant(const struct job *job, const shmcoll_comm *fresh);
+/* Likewise, for ranks on any nodes, given in their new order. */
+shmcoll_status comm_assemble(shmcoll_comm *fresh, const struct applicant *all, int rank, int size,
+                             struct transport *transport, shmcoll_comm **result);
+/* Makes an assembled communicator span nodes. Takes over a reference to `map`. */
+void comm_span(shmcoll_comm *comm, struct node_map *map, int rank, struct transport *transport);
+
+#define NO_COLOUR INT64_MIN
+/* These two are collective, and go through the parent's own channels and transport. */
+shmcoll_status comm_split(shmcoll_comm *comm, int64_t colour, int key, shmcoll_comm **result);
+shmcoll_status comm_duplicate(shmcoll_comm *comm, shmcoll_comm **result);
+/* Called by the members of `group` alone. */
+shmcoll_status comm_create(shmcoll_comm *comm, const shmcoll_group *group, shmcoll_comm **result);
+/* Gives it the manners of an MPI communicator; see channel.forgiving. */
+void comm_make_forgiving(shmcoll_comm *comm, bool forgiving);
+/* NULL unless it spans nodes on a transport of its own, as it does under ULFM. */
+const struct recovery_calls *comm_recovery(const shmcoll_comm *comm);
+
+struct position_among_nodes {
+    int node, nodes, leader;
+    const int *ranks_here; /* by rank in the node; NULL on one node, where they are the same */
+};
+
+struct position_among_nodes comm_position(const shmcoll_comm *comm);
+/* The world rank that the last step found itself waiting for, or NOBODY. */
+int comm_awaited(const shmcoll_comm *comm);
 /* The ranks in the bitmap `chosen`, or all if it is NULL. */
 shmcoll_status comm_group_of(const shmcoll_comm *comm, const uint64_t *chosen,
                              shmcoll_group **group);
@@ -58,6 +102,8 @@ void comm_abandon(shmcoll_comm *comm, bool known_unused);
 void comm_release(shmcoll_comm *comm);
 /* For a released one: closes it unless it has requests, and lets go of the job's lock. */
 void comm_close_and_unlock(shmcoll_comm *comm);
+/* Drops one whose creation failed here, but may have succeeded on those `ranks` peers. */
+void comm_orphan(shmcoll_comm *comm, int ranks);
 void comm_destroy_all(struct job *job);
 void comm_revoke(shmcoll_comm *comm);
 
@@ -69,23 +115,39 @@ INLINE struct channel *comm_channel(const shmcoll_comm *comm)
 void comm_drain(shmcoll_comm *comm);
 shmcoll_status comm_finish(shmcoll_comm *comm, struct op *op);
 
-COLD void comm_abandon_network(shmcoll_comm *comm);
+/* Tidies up after a call that has failed. */
+COLD void comm_settle_fault(shmcoll_comm *comm);
 
 INLINE shmcoll_status comm_status(shmcoll_comm *comm)
 {
     const shmcoll_status status = channel_status(comm_channel(comm));
     if (unlikely(status))
-        comm_abandon_network(comm);
+        comm_settle_fault(comm);
     return status;
 }
 
-INLINE void comm_begin(shmcoll_comm *comm, struct op *op, enum collective kind, bool may_wait)
+INLINE void comm_begin(shmcoll_comm *comm, struct op *op, enum collective kind)
 {
-    if (network_handles(kind) && unlikely(comm->network))
-        network_begin(comm->network, op, may_wait);
+    if (unlikely(comm->network))
+        network_begin(comm->network, op);
     else
         op_begin(op, kind);
 }
+
+INLINE int comm_ranks_here(const shmcoll_comm *comm)
+{
+    return comm_channel(comm)->size;
+}
+
+INLINE bool comm_spans_nodes(const shmcoll_comm *comm)
+{
+    return comm->network;
+}
+
+/* Takes part in a call with this signature in name only, so that later calls stay in step. */
+void comm_skip_call(shmcoll_comm *comm, uint64_t signature);
+/* A barrier of this node's ranks, with a signature of the caller's. */
+shmcoll_status comm_meet(shmcoll_comm *comm, uint64_t signature);
 
 /* The blocking driver. */
 INLINE shmcoll_status comm_run(shmcoll_comm *comm, struct op *op, enum collective kind)
@@ -93,6 +155,6 @@ INLINE shmcoll_status comm_run(shmcoll_comm *comm, struct op *op, enum collectiv
     if (unlikely(load_acquire(&comm->queue)))
         comm_drain(comm);
     TRY(comm_status(comm));
-    comm_begin(comm, op, kind, true);
+    comm_begin(comm, op, kind);
     return op_step(op) ? comm_status(comm) : comm_finish(comm, op);
 }

@@ -1,4 +1,6 @@
 #include "comm/request.h"
+#include "hier/catalogue.h"
+#include "hier/staging.h"
 #include "shm/placement.h"
 
 #include <stdlib.h>
@@ -16,8 +18,10 @@ static shmcoll_status allocate_job(struct segment *segment, struct job **result)
     kernels_choose();
     job->segment = *segment;
     job->settings = settings_get();
+    job->generation = process_generation;
+    job->segment.heap = &job->heap;
     heap_init(&job->heap);
-    pthread_mutex_init(&job->lock, NULL);
+    job->lock = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
     return SHMCOLL_SUCCESS;
 }
 
@@ -26,7 +30,7 @@ shmcoll_status job_create(int size, struct job **job)
     struct segment segment;
     *job = NULL;
     TRY(segment_create(&segment, size, settings_get()));
-    topology_discover(&segment.header->topology);
+    topology_discover(&segment.header->topology, settings_get()->text[SET_TOPOLOGY]);
     return allocate_job(&segment, job);
 }
 
@@ -45,7 +49,9 @@ static void describe_self(const struct segment *segment, struct member *self, in
     for (size_t cpu = 0; cpu < MAX_CPUS; cpu++)
         if (cpus_have(&cpus, cpu))
             atomic_fetch_or(&segment->header->cpus[cpu / 64], (uint64_t)1 << cpu % 64);
-    self->place = topology_locate(&segment->header->topology, &cpus);
+    const struct topology *topology = &segment->header->topology;
+    self->place =
+        topology->is_synthetic ? topology->cpu[segment->rank] : topology_locate(topology, &cpus);
     self->pid = getpid();
     self->world_rank = world_rank;
 }
@@ -68,8 +74,16 @@ shmcoll_status job_enrol(struct job *job, int size, int world_rank, struct host_
         return fail(SHMCOLL_ERR_MISMATCH, "two ranks joined as rank %d", world_rank);
 
     describe_self(segment, self, world_rank);
-    placement_apply(segment, job->settings, self->place.in[SHMCOLL_DOMAIN_NUMA]);
-    TRY(segment_reserve(segment, segment_region(segment, segment->rank), segment->geometry.pool));
+    job->site.world_rank = world_rank;
+    if (address_space_is_limited())
+        store_relaxed(&segment->header->address_space_limited, true);
+    if (world_rank == 0)
+        catalogue_check(job->settings);
+    placement_choose(&job->segment, job->settings,
+                     segment->header->topology.is_synthetic ? NOWHERE
+                                                            : self->place.in[SHMCOLL_DOMAIN_NUMA]);
+    TRY(segment_reserve(segment, segment_pool(segment, segment->rank),
+                        pool_offset(segment, segment->rank), segment->geometry.pool));
     TRY(comm_new(job, size, &job->world));
     job->host = host;
     job->heartbeat = (struct heartbeat){
@@ -86,39 +100,42 @@ shmcoll_status job_enrol(struct job *job, int size, int world_rank, struct host_
 void job_open(struct job *job)
 {
     const struct segment *segment = &job->segment;
-    job->crowded = node_is_crowded(segment);
+    job->site.crowded = job->crowded = node_is_crowded(segment);
     job->throttled = !job->crowded && segment->header->cpu_quota < segment->size;
     job->spins = job->crowded ? 0 : job->host.progress ? SPINS_UNDER_MPI : SPINS;
     for (int rank = 0; rank < segment->size; rank++)
         job->world->team->peers[rank].offer = board_first_offer(rank);
-    comm_connect(job->world, segment->rank, segment->size);
+    comm_complete(job->world, segment->rank, segment->size, &job->world); /* all are mapped */
 }
 
 void job_leave(struct job *job)
 {
     if (!job)
         return;
+    const bool was_enrolled = job->heartbeat.sightings;
     heartbeat_stop(&job->heartbeat);
     comm_destroy_all(job);
     request_destroy_spares(job);
     free(job->stock.indexes);
-    /* Programs go on using what MPI_Alloc_mem gave them after MPI_Finalize. */
-    if (!job->host.progress || !job->heap.blocks)
-        segment_detach(&job->segment);
+    staging_drop_kept();
     heap_destroy(&job->heap);
+    if (was_enrolled)
+        member_reclaim(&job->segment, job->segment.rank);
+    segment_detach(&job->segment);
     pthread_mutex_destroy(&job->lock);
     free(job);
 }
 
 shmcoll_status shmcoll_alloc(shmcoll_comm *comm, size_t bytes, void **memory)
 {
-    REQUIRE(comm);
+    REQUIRE_USABLE(comm);
     REQUIRE(memory);
-    return heap_alloc(&comm->job->heap, &comm->job->segment, bytes, memory);
+    return heap_alloc(&comm->job->segment, bytes, memory);
 }
 
 shmcoll_status shmcoll_free(shmcoll_comm *comm, void *memory)
 {
     REQUIRE(comm);
-    return memory ? heap_free(&comm->job->heap, &comm->job->segment, memory) : SHMCOLL_SUCCESS;
+    return memory && !is_inherited(comm->generation) ? heap_free(&comm->job->segment, memory)
+                                                     : SHMCOLL_SUCCESS;
 }

@@ -2,11 +2,12 @@
 #pragma once
 
 #include "ft/heartbeat.h"
+#include "hier/node_map.h"
 #include "shm/board.h"
 #include "shm/heap.h"
 
-/* What only MPI can do for a communicator across nodes. Bitmaps are by rank, and only added to. */
-struct spanning_calls {
+/* What only an MPI with ULFM can do across nodes. Bitmaps are by rank, and only added to. */
+struct recovery_calls {
     shmcoll_status (*split)(shmcoll_comm *comm, int colour, int key, shmcoll_comm **result);
     shmcoll_status (*create)(shmcoll_comm *comm, const int *ranks, int size, shmcoll_comm **result);
     shmcoll_status (*revoke)(shmcoll_comm *comm);
@@ -21,13 +22,17 @@ struct host_hooks {
     void (*progress)(void);
     /* An error if the host knows of a revocation of `comm`, or of a death on another node. */
     shmcoll_status (*find_fault)(const shmcoll_comm *comm);
-    const struct spanning_calls *spanning;
+    /* Makes sure that no other node waits for `comm`, which has failed with the last error. */
+    void (*abandon)(const shmcoll_comm *comm);
+    const struct recovery_calls *recovery;
 };
 
 struct job {
     struct segment segment;
     const struct settings *settings;
     struct host_hooks host;
+    struct site site;
+    unsigned generation;
     unsigned spins;          /* polls before a waiter takes the cold path */
     bool crowded, throttled; /* ranks outnumber the CPUs, or the cgroup's quota */
     _Atomic unsigned yields;
@@ -36,7 +41,7 @@ struct job {
     struct heap heap;
     shmcoll_comm *world; /* of this node */
 
-    pthread_mutex_t lock; /* guards the rest */
+    pthread_mutex_t lock; /* guards the rest; recursive, since a sweep runs the host's callbacks */
     struct board_stock stock;
     shmcoll_comm *open, *retired;
     shmcoll_comm *queuing; /* those that have had requests */

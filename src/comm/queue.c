@@ -21,6 +21,8 @@ void request_enqueue(shmcoll_request *request)
 {
     shmcoll_comm *comm = request->comm;
     request->next = NULL;
+    if (is_reduction(request->op.kind))
+        fegetmode(&request->rounding);
     store_relaxed(&request->state, REQUEST_ACTIVE);
     if (request->begun) {
         become_head(comm, request);
@@ -46,8 +48,26 @@ static __attribute__((noinline)) bool begin(shmcoll_comm *comm, shmcoll_request 
 {
     if (channel_status(comm_channel(comm)))
         return false;
-    comm_begin(comm, &request->op, request->op.kind, false);
+    comm_begin(comm, &request->op, request->op.kind);
     return request->begun = true;
+}
+
+/* True once it has ended, well or not. */
+static bool step(shmcoll_comm *comm, shmcoll_request *request, enum poll poll)
+{
+    femode_t own = request->rounding;
+    if (is_reduction(request->op.kind))
+        fegetmode(&own);
+    const bool differs =
+        memcmp(&own, &request->rounding, sizeof own) !=
+        0; /* NOLINT(bugprone-suspicious-memory-comparison,cert-exp42-c,cert-flp37-c) */
+    if (unlikely(differs))
+        fesetmode(&request->rounding);
+    const bool ended =
+        !(request->begun || begin(comm, request)) || comm_poll(comm, &request->op, poll);
+    if (unlikely(differs))
+        fesetmode(&own);
+    return ended;
 }
 
 bool queue_advance(shmcoll_comm *comm, enum poll poll)
@@ -58,13 +78,12 @@ bool queue_advance(shmcoll_comm *comm, enum poll poll)
     bool moved = false;
     /* Once the queue is empty, the starting thread may be using the team without the lock. */
     for (shmcoll_request *request = load_acquire(&comm->queue), *next; request; request = next) {
-        if (poll == POLL_BACKGROUND && (comm->network || needs_users_thread(&request->op)))
+        if (poll == POLL_BACKGROUND && (comm_spans_nodes(comm) || needs_users_thread(&request->op)))
             break;
         const uint64_t moves = channel->moves;
         if (poll == POLL_BACKGROUND)
             channel->last_move = moves + BACKGROUND_MOVES;
-        const bool ended =
-            !(request->begun || begin(comm, request)) || comm_poll(comm, &request->op, poll);
+        const bool ended = step(comm, request, poll);
         channel->last_move = UINT64_MAX;
         moved |= ended || channel->moves != moves;
         if (!ended)

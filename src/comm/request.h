@@ -6,6 +6,8 @@
 
 #include "comm/wait.h"
 
+#include <fenv.h>
+
 enum request_state { REQUEST_FREE, REQUEST_INACTIVE, REQUEST_ACTIVE, REQUEST_DONE };
 
 struct shmcoll_request {
@@ -16,14 +18,12 @@ struct shmcoll_request {
     shmcoll_request *next;      /* in the queue */
     shmcoll_request *neighbour; /* in the communicator's ring, or among the job's spares */
     struct view *views;
-    uintptr_t handle; /* the interposer's name for it, kept across reuse */
-    unsigned uses;
+    void *twin;        /* the interposer's, kept across reuse */
+    femode_t rounding; /* of the thread that started it, for whichever thread folds */
     struct op op;
 };
 
 shmcoll_status request_allocate(shmcoll_comm *comm, shmcoll_request **request);
-/* Keeps the datatypes of request->op alive until the request is released. */
-void request_hold_shapes(shmcoll_request *request);
 void request_release(shmcoll_request *request);
 void request_enqueue(shmcoll_request *request);
 /* Steps the queue, unless another thread is doing so. Returns whether anything moved. */
@@ -76,7 +76,7 @@ INLINE void request_start(shmcoll_request *request, enum collective kind)
     if (likely(request->begun)) {
         const bool broken = comm_status(comm);
         if (!broken)
-            comm_begin(comm, &request->op, kind, false);
+            comm_begin(comm, &request->op, kind);
         if (broken || op_step(&request->op)) {
             request_finish(request);
             return;

@@ -46,30 +46,10 @@ shmcoll_status request_allocate(shmcoll_comm *comm, shmcoll_request **request)
     return *request ? SHMCOLL_SUCCESS : out_of_memory();
 }
 
-static void visit_blocks(const struct blocks *blocks, int ranks,
-                         void (*visit)(const struct shape *))
-{
-    visit(blocks->first.shape);
-    for (int rank = 0; blocks->each && rank < ranks; rank++)
-        visit(blocks->each[rank].shape);
-}
-
-static void visit_shapes(const shmcoll_request *request, void (*visit)(const struct shape *))
-{
-    visit_blocks(&request->op.send, request->comm->size, visit);
-    visit_blocks(&request->op.recv, request->comm->size, visit);
-}
-
-void request_hold_shapes(shmcoll_request *request)
-{
-    visit_shapes(request, shape_retain);
-    request->holds_shapes = true;
-}
-
 static void drop_shapes(shmcoll_request *request)
 {
     if (unlikely(request->holds_shapes))
-        visit_shapes(request, shape_release);
+        op_visit_shapes(&request->op, request->comm->size, shape_release);
     request->holds_shapes = false;
 }
 

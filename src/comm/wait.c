@@ -81,12 +81,9 @@ static void investigate(shmcoll_comm *comm, enum poll poll)
 {
     struct channel *channel = comm_channel(comm);
     const struct host_hooks *host = &comm->job->host;
-    const int awaited =
-        channel->awaited_writer != NOBODY ? channel->awaited_writer : channel->awaited_reader;
     store_relaxed(&channel->board->awaited_since, comm->watch.since);
     store_relaxed(&channel->board->awaited_call, channel->calls);
-    store_relaxed(&channel->board->awaited,
-                  awaited == NOBODY ? NOBODY : peer_member(channel, awaited));
+    store_relaxed(&channel->board->awaited, comm_awaited(comm));
     channel_diagnose(channel);
     const bool asks_host = poll == POLL_COLD && host->find_fault && !channel->fault;
     const shmcoll_status status = asks_host ? host->find_fault(comm) : SHMCOLL_SUCCESS;
@@ -99,9 +96,9 @@ bool comm_poll_crowded(shmcoll_comm *comm, struct op *op)
     struct channel *channel = comm_channel(comm);
     channel->awaited_writer = channel->awaited_reader = NOBODY;
     crowd_end_wait(channel->segment);
-    if (op_step(op) || channel->fault)
+    if (op_step(op) || op_has_failed(op))
         return true;
-    crowd_note_wait(channel, !comm->network && op_meets_all(op));
+    crowd_note_wait(channel, !comm_spans_nodes(comm) && op_meets_all(op));
     return false;
 }
 
@@ -112,7 +109,7 @@ bool comm_poll_cold(shmcoll_comm *comm, struct op *op, enum poll poll)
     channel->awaited_writer = channel->awaited_reader = NOBODY;
     if (comm->job->crowded)
         crowd_end_wait(channel->segment);
-    if (channel->fault || op_step(op) || channel_status(channel))
+    if (op_has_failed(op) || op_step(op) || op_has_failed(op) || channel_status(channel))
         return true;
     const uint64_t now = clock_now(), progress = channel->moves + channel->calls;
     if (watch->moves != progress) {

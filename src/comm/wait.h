@@ -49,5 +49,5 @@ INLINE bool comm_poll(shmcoll_comm *comm, struct op *op, enum poll poll)
         for (int i = 0; i < READER_PAUSES; i++)
             cpu_relax();
     }
-    return op_step(op) || channel->fault;
+    return op_step(op) || op_has_failed(op);
 }

@@ -60,17 +60,21 @@ PAIR(f64_f64, double, double);
 #define SUM(a, b) ((a) + (b))
 #define PROD(a, b) ((a) * (b))
 #define WRAP(a, b) (1u * (a) * (b)) /* small unsigned types would multiply as int */
-#define MIN(a, b) ((b) < (a) ? (b) : (a))
-#define MAX(a, b) ((b) > (a) ? (b) : (a))
+/* A NaN wins, whichever rank it comes from. */
+#define IS_NAN(a) ((a) != (a)) /* NOLINT(misc-redundant-expression) */
+#define MIN(a, b) (((b) < (a)) | IS_NAN(b) ? (b) : (a))
+#define MAX(a, b) (((b) > (a)) | IS_NAN(b) ? (b) : (a))
 #define LAND(a, b) (((a) != 0) & ((b) != 0))
 #define LOR(a, b) (((a) != 0) | ((b) != 0))
 #define LXOR(a, b) (((a) != 0) ^ ((b) != 0))
 #define BAND(a, b) ((a) & (b))
 #define BOR(a, b) ((a) | (b))
 #define BXOR(a, b) ((a) ^ (b))
-#define WINS_TIE(a, b) ((b).value == (a).value && (b).index < (a).index)
-#define MINLOC(a, b) ((b).value < (a).value || WINS_TIE(a, b) ? (b) : (a))
-#define MAXLOC(a, b) ((b).value > (a).value || WINS_TIE(a, b) ? (b) : (a))
+#define WINS_OTHERWISE(a, b) \
+    (IS_NAN((b).value) ? !IS_NAN((a).value) || (b).index < (a).index \
+                       : (b).value == (a).value && (b).index < (a).index)
+#define MINLOC(a, b) ((b).value < (a).value || WINS_OTHERWISE(a, b) ? (b) : (a))
+#define MAXLOC(a, b) ((b).value > (a).value || WINS_OTHERWISE(a, b) ? (b) : (a))
 #define AS_IS(a) (a)
 #define DIVIDED(a) ((a) / divisor)
 

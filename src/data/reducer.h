@@ -44,6 +44,18 @@ size_t reducer_plan(struct reducer *reducer);
 void reducer_fold_user(const struct reducer *reducer, char *out, const char *const *in,
                        unsigned inputs, size_t bytes, char *scratch);
 
+/* As a fold_kernel does. */
+INLINE void reducer_fold(const struct reducer *reducer, char *out, const char *const *in,
+                         unsigned inputs, size_t bytes, unsigned divisor, char *scratch)
+{
+    if (bytes == 0)
+        return;
+    if (likely(reducer->kernel))
+        reducer->kernel(out, in, inputs, bytes, divisor);
+    else
+        reducer_fold_user(reducer, out, in, inputs, bytes, scratch);
+}
+
 INLINE bool reducer_commutes(const struct reducer *reducer)
 {
     return reducer->kernel || reducer->user.flags & SHMCOLL_OP_COMMUTATIVE;

@@ -65,6 +65,13 @@ static bool is_still_missing(const struct channel *channel, int peer, bool as_wr
                      : !key_before(key, load_acquire(&board->consumed));
 }
 
+static bool differs(const struct channel *channel, uint64_t theirs)
+{
+    return channel->sizes_may_differ
+               ? signature_resized(theirs, 0) != signature_resized(channel->signature, 0)
+               : theirs != channel->signature;
+}
+
 static void examine(struct channel *channel, int peer, bool as_writer)
 {
     const struct board *board = channel->peers[peer].board;
@@ -78,13 +85,14 @@ static void examine(struct channel *channel, int peer, bool as_writer)
     if ((gone ? channel_inspect(channel) : channel_status(channel)) ||
         !is_still_missing(channel, peer, as_writer))
         return;
-    if (read_signature(channel, peer, &theirs) && theirs != channel->signature) {
+    if (read_signature(channel, peer, &theirs) && differs(channel, theirs)) {
         channel_mismatch(channel, peer, theirs, channel->signature);
+        channel->mismatched_peer = NOBODY; /* it is no message that we could take */
     } else if (past) {
         set_error("rank %d finished call %" PRIu64 " without sending what rank %d expects in %s",
                   peer, channel->calls, channel->rank,
                   collective_name(signature_kind(channel->signature)));
-        channel_break(channel, SHMCOLL_ERR_MISMATCH);
+        channel_disagree(channel);
     } else if (gone) {
         channel_break(channel, peer_failure(channel, peer));
     } else if (load_relaxed(&board->queued)) {

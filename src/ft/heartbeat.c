@@ -1,8 +1,8 @@
 #include "ft/heartbeat.h"
+#include "base/process.h"
 
 #include <errno.h>
 #include <linux/futex.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -15,9 +15,7 @@ struct sighting {
     uint64_t beats, silent_for;
 };
 
-static struct heartbeat *running;
-static pthread_mutex_t running_lock = PTHREAD_MUTEX_INITIALIZER;
-static _Atomic pid_t running_in; /* a forked child inherits the list but none of the ranks */
+static struct heartbeat *running; /* under process_lock; a forked child inherits the list alone */
 
 static uint64_t period_of(const struct heartbeat *heartbeat)
 {
@@ -45,7 +43,7 @@ static void watch(const struct heartbeat *heartbeat, int rank)
         return;
     }
     const enum member_state state = member_probe(segment, rank);
-    if (state == DEAD)
+    if (state == DEAD || (state == LEFT && load_relaxed(&segment_member(segment, rank)->exiting)))
         member_reclaim(segment, rank);
     if (state != ALIVE || !heartbeat->stall_timeout)
         return;
@@ -64,6 +62,17 @@ static void beat(const struct heartbeat *heartbeat, struct member *self, uint64_
             watch(heartbeat, rank);
 }
 
+/* A process ends with its last thread, and ours must not keep it alive. */
+static bool only_heartbeats_remain(void)
+{
+    int threads = 0;
+    process_lock();
+    for (const struct heartbeat *heartbeat = running; heartbeat; heartbeat = heartbeat->next)
+        threads += !is_inherited(heartbeat->generation);
+    process_unlock();
+    return process_has_only_threads(threads);
+}
+
 static void *run(void *argument)
 {
     struct heartbeat *heartbeat = argument;
@@ -80,6 +89,8 @@ static void *run(void *argument)
             break;
         if (now >= next_beat) {
             beat(heartbeat, self, now);
+            if (only_heartbeats_remain())
+                exit(0); /* as glibc does for the last thread */
             next_beat = now + period_of(heartbeat);
         }
         if (rings == answered && now >= busy_until) {
@@ -90,7 +101,7 @@ static void *run(void *argument)
         }
         answered = rings;
     }
-    member_leave(heartbeat->segment);
+    member_leave(heartbeat->segment, heartbeat->segment->rank);
     pthread_mutex_unlock(&self->life);
     return NULL;
 }
@@ -101,18 +112,10 @@ static int spawn(struct heartbeat *heartbeat)
     pthread_mutexattr_init(&attributes);
     pthread_mutexattr_setpshared(&attributes, PTHREAD_PROCESS_SHARED);
     pthread_mutexattr_setrobust(&attributes, PTHREAD_MUTEX_ROBUST);
-    int error = pthread_mutex_init(
+    const int error = pthread_mutex_init(
         &segment_member(heartbeat->segment, heartbeat->segment->rank)->life, &attributes);
     pthread_mutexattr_destroy(&attributes);
-    if (error)
-        return error;
-
-    sigset_t all, before; /* the program's signals belong to its own threads */
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    error = pthread_create(&heartbeat->thread, NULL, run, heartbeat);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    return error;
+    return error ? error : thread_start(&heartbeat->thread, run, heartbeat);
 }
 
 shmcoll_status heartbeat_start(struct heartbeat *heartbeat)
@@ -131,10 +134,11 @@ shmcoll_status heartbeat_start(struct heartbeat *heartbeat)
     while (sem_wait(&heartbeat->started) != 0)
         continue;
 
-    pthread_mutex_lock(&running_lock);
-    heartbeat->next = atomic_exchange(&running_in, getpid()) == getpid() ? running : NULL;
+    process_lock();
+    heartbeat->generation = process_generation;
+    heartbeat->next = running;
     running = heartbeat;
-    pthread_mutex_unlock(&running_lock);
+    process_unlock();
     return SHMCOLL_SUCCESS;
 }
 
@@ -142,13 +146,13 @@ void heartbeat_stop(struct heartbeat *heartbeat)
 {
     if (!heartbeat->sightings)
         return;
-    pthread_mutex_lock(&running_lock);
+    process_lock();
     for (struct heartbeat **link = &running; *link; link = &(*link)->next)
         if (*link == heartbeat) {
             *link = heartbeat->next;
             break;
         }
-    pthread_mutex_unlock(&running_lock);
+    process_unlock();
 
     store_release(&heartbeat->stopping, true);
     member_ring(heartbeat->segment, heartbeat->segment->rank);
@@ -158,13 +162,16 @@ void heartbeat_stop(struct heartbeat *heartbeat)
     heartbeat->sightings = NULL;
 }
 
-/* Exiting without finalizing is leaving, not dying: what the rank posted stays valid. */
-static __attribute__((destructor)) void leave_at_exit(void)
+/*
+ * Exiting without finalizing is leaving, not dying: what the rank posted stays valid. Destructors
+ * that run after this one may still make calls, so it has left only when its process is gone.
+ */
+static __attribute__((destructor)) void announce_exit(void)
 {
-    if (running_in != getpid())
-        return;
-    pthread_mutex_lock(&running_lock);
+    process_lock();
     for (const struct heartbeat *heartbeat = running; heartbeat; heartbeat = heartbeat->next)
-        member_leave(heartbeat->segment);
-    pthread_mutex_unlock(&running_lock);
+        if (!is_inherited(heartbeat->generation))
+            store_relaxed(&segment_member(heartbeat->segment, heartbeat->segment->rank)->exiting,
+                          true);
+    process_unlock();
 }

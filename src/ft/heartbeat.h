@@ -14,6 +14,7 @@ struct heartbeat {
     void *context;
 
     struct heartbeat *next; /* among this process's */
+    unsigned generation;
     struct sighting *sightings;
     pthread_t thread;
     sem_t started;

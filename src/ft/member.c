@@ -1,5 +1,4 @@
 #include "ft/member.h"
-#include "shm/board.h"
 
 #include <errno.h>
 #include <linux/futex.h>
@@ -25,33 +24,33 @@ enum member_state member_probe(const struct segment *segment, int member)
     const int outcome = pthread_mutex_trylock(life);
     if (outcome == EBUSY)
         return state;
+    if (load_relaxed(&segment_member(segment, member)->exiting))
+        member_leave(segment, member);
     member_condemn(segment, member, DEAD);
     if (outcome == 0 || outcome == EOWNERDEAD)
         pthread_mutex_unlock(life);
     return member_state(segment, member);
 }
 
-void member_leave(const struct segment *segment)
+void member_leave(const struct segment *segment, int member)
 {
     uint32_t alive = ALIVE;
-    atomic_compare_exchange_strong(&segment_member(segment, segment->rank)->state, &alive, LEFT);
+    atomic_compare_exchange_strong(&segment_member(segment, member)->state, &alive, LEFT);
 }
 
 void member_reclaim(const struct segment *segment, int member)
 {
     struct member *record = segment_member(segment, member);
+    const struct geometry *geometry = &segment->geometry;
     if (load_relaxed(&record->reclaimed) || atomic_exchange(&record->reclaimed, true))
+        return;
+    mapping_discard(segment->mapping, heap_offset(segment, member), geometry->heap);
+    if (member_state(segment, member) != DEAD)
         return;
     /* First, so that a rank which reads the zeros finds the alarm when its call ends. */
     atomic_fetch_add(&segment->header->alarm, 1);
-    const struct geometry *geometry = &segment->geometry;
-    segment_discard(segment, segment_region(segment, member), geometry->pool);
-    segment_discard(segment, segment_heap(segment, member), geometry->heap);
-    for (uint32_t index = 0; index < load_acquire(&record->boards); index++) {
-        struct board *board = board_at(segment, member, index);
-        const char *spare = board_spare(segment, board)->bytes;
-        segment_discard(segment, spare, (size_t)((char *)board + geometry->board - spare));
-    }
+    mapping_discard(segment->mapping, pool_offset(segment, member), geometry->pool);
+    mapping_discard(segment->mapping, spares_offset(segment, member), geometry->spares);
 }
 
 void member_ring(const struct segment *segment, int member)

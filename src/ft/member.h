@@ -17,8 +17,8 @@ INLINE bool state_is_failed(enum member_state state)
 enum member_state member_probe(const struct segment *segment, int member);
 /* Moves a member that has not left to DEAD or EXPELLED, and raises the alarm. */
 void member_condemn(const struct segment *segment, int member, enum member_state state);
-void member_leave(const struct segment *segment);
-/* Frees a dead member's buffers and heap. Its slots and ballots stay readable. */
+void member_leave(const struct segment *segment, int member);
+/* Frees the heap of a member that is gone, and its buffers if it died. Its boards stay. */
 void member_reclaim(const struct segment *segment, int member);
 /* Wakes the member's thread, to advance its requests. */
 void member_ring(const struct segment *segment, int member);

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "comm/call.h"
-#include "mpi/handle_map.h"
-#include "mpi/host.h"
+#include "mpi/host/handle_map.h"
+#include "mpi/host/host.h"
 
 enum { DECLINED = -1 }; /* in place of an MPI error code: the host gets the call */
 
@@ -21,7 +21,7 @@ enum outcome {
     NOTHING_SHARED,
     INTERCOMMUNICATOR,
     FOREIGN_RANKS,
-    SEVERAL_NODES,
+    NO_PROGRESS_HOOK,
     MEMORY_CAP,
     NOT_YET_SET_UP,
     DISABLED,
@@ -37,13 +37,13 @@ struct interposer {
     struct job *job;       /* NULL while every call goes to the host */
     enum outcome inactive; /* and why */
     bool attentive;        /* a setting wants a look at each call */
-    bool rejects_aliasing; /* the host refuses a reduction into its own input */
-    /* Open MPI's Fortran layer writes into the request that a persistent v form returns. */
-    bool binding_writes_requests;
-    MPI_Comm private_world; /* it returns errors */
+    /* What the host makes of a send buffer that is the receive buffer. */
+    enum { ALIASES_PASS, REDUCTIONS_REJECT_ALIASES, ALL_REJECT_ALIASES } aliasing;
+    MPI_Comm private_world, private_self; /* they return errors */
+    struct transport *transport;          /* between nodes, on private_world */
     MPI_Group world_group;
-    int world_rank, node; /* a node is named by its lowest world rank */
-    shmcoll_comm *alone;  /* stands for every one-rank communicator */
+    int world_rank;
+    shmcoll_comm *alone; /* stands for every one-rank communicator */
 };
 
 extern struct interposer interposer;
@@ -52,37 +52,36 @@ extern struct handle_map comm_map;
 
 /* Called before the host's MPI_Init. */
 void roll_call_answer(void);
-/* The rank that is known to lack the preload, or -1. */
-int roll_call_find_absent(int world_size);
+enum attendance { ALL_CAME, ONE_IS_MISSING, NOBODY_KNOWS };
+/* Whether all ranks have the preload. Those that have it get the same answer. */
+enum attendance roll_call_take(int world_size);
 void roll_call_end(void);
 bool gpu_in_use(void);
 void host_progress(void);
 shmcoll_status host_find_fault(const shmcoll_comm *comm);
+/* Call before the MPI communicator that `comm` stands for goes away. */
+void transport_forget(const shmcoll_comm *comm);
+void host_abandon(const shmcoll_comm *comm);
+/* Under ULFM, waits until the host knows of the deaths that failed a call on `comm`. */
+void host_await_deaths(const shmcoll_comm *comm, MPI_Comm handle);
 
 /* A communicator's state, set up on the spot if the call is one that may wait. */
 COLD void *comm_resolve(MPI_Comm handle, enum form form);
-/* Which placements of a communicator's ranks are worth connecting. */
-enum reach { ONE_NODE, SHARED_NODES, ANY_NODES };
-/* Collective. Returns a shmcoll_comm or an outcome. */
-void *comm_connect_mpi(MPI_Comm handle, int size, enum reach reach);
+/* Takes on MPI_COMM_WORLD and MPI_COMM_SELF, and so all that descend from them. */
+void comms_start(void);
+void comms_stop(void);
+/* Collective, through the host. `direct` is for shmcoll_mpi.h. */
+shmcoll_status comm_from_host(MPI_Comm handle, bool direct, bool may_split, shmcoll_comm **comm);
 /* Spawned or connected processes may not have shmcoll at all. */
 bool lies_within_world(MPI_Comm handle, int size);
 /* The rank in `to` of each rank of `from`, for the caller to free. */
 int *translate_ranks(MPI_Group from, int size, MPI_Group to);
-/* shmcoll_comm_from_mpi, without its checks. */
-shmcoll_status comm_from_host(MPI_Comm handle, shmcoll_comm **comm);
-extern const struct spanning_calls spanning_calls;
-/* Ends the process if `memory` is NULL: for small allocations that other ranks are waiting on. */
-__attribute__((returns_nonnull)) void *or_abort(void *memory);
+extern const struct recovery_calls recovery_calls;
 const char *outcome_reason(enum outcome outcome);
 
 /* Sends an error to the communicator's handler, and returns the MPI code. */
 COLD int raise_status(const shmcoll_comm *comm, shmcoll_status status);
 COLD int raise_code(const shmcoll_comm *comm, int code);
-
-/* Gives a prepared request an MPI handle. */
-int request_publish(shmcoll_request *request, MPI_Request *handle);
-void request_handles_free(void);
 
 struct call_record {
     enum collective kind;
@@ -93,6 +92,8 @@ struct call_record {
     int last_rank; /* the node rank that was waited for last, or NOBODY */
 };
 void report_count(struct call_record record);
+/* Counts the algorithm of a call that has ended. */
+void report_algorithm(const struct op *op, enum form form);
 /* `job` may be NULL. */
 void report_print(const struct job *job);
 

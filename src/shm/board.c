@@ -9,32 +9,55 @@ static board_offer offer_of(uint32_t generation, uint32_t index, int member)
 
 board_offer board_first_offer(int member)
 {
-    return offer_of(1, 0, member);
+    return offer_of(1, (uint32_t)member, member);
 }
 
+/* Boards that are made together lie together, so a communicator needs few page tables. */
 static shmcoll_status grow(const struct segment *segment, struct board_stock *stock)
 {
-    struct member *self = segment_member(segment, segment->rank);
-    const uint32_t index = load_relaxed(&self->boards);
-    if (index == segment->geometry.boards)
+    const struct geometry *geometry = &segment->geometry;
+    if (stock->reserved == geometry->boards)
         return fail(SHMCOLL_ERR_MEMORY,
                     "rank %d holds %u communicators and persistent requests; raise SHMCOLL_MEMORY",
-                    self->world_rank, index);
-    if (!stock->indexes && !(stock->indexes = malloc(segment->geometry.boards * sizeof(uint32_t))))
+                    segment_member(segment, segment->rank)->world_rank, stock->reserved);
+    if (!stock->indexes && !(stock->indexes = malloc(geometry->boards * sizeof(uint32_t))))
         return out_of_memory();
-    TRY(segment_reserve(segment, board_at(segment, segment->rank, index), segment->geometry.board));
-    store_release(&self->boards, index + 1);
+    const uint32_t ordinal = stock->reserved++;
+    const uint32_t index =
+        ordinal ? atomic_fetch_add(&segment->header->boards, 1) : (uint32_t)segment->rank;
+    const size_t offset = board_offset(segment, index);
+    struct board *board = (struct board *)mapping_at(segment->mapping, offset);
+    if (!board)
+        return SHMCOLL_ERR_MEMORY;
+    TRY(segment_reserve(segment, board, offset, geometry->board));
+    board->owner = segment->rank;
+    board->spare = spares_offset(segment, segment->rank) + ordinal * geometry->spare;
     stock->indexes[stock->count++] = index;
+    return SHMCOLL_SUCCESS;
+}
+
+/* Maps the boards that the others are about to offer, while a failure can still be announced. */
+static shmcoll_status map_likely_boards(const struct segment *segment, struct board_stock *stock)
+{
+    const uint32_t ranks = (uint32_t)segment->size;
+    const size_t end =
+        min_size(load_relaxed(&segment->header->boards) + ranks, ranks * segment->geometry.boards);
+    for (; stock->mapped < end; stock->mapped++)
+        if (!mapping_at(segment->mapping, board_offset(segment, stock->mapped)))
+            return SHMCOLL_ERR_MEMORY;
     return SHMCOLL_SUCCESS;
 }
 
 shmcoll_status board_open(const struct segment *segment, struct board_stock *stock,
                           board_offer *offer)
 {
+    TRY(map_likely_boards(segment, stock));
     if (stock->count == 0)
         TRY(grow(segment, stock));
     const uint32_t index = stock->indexes[--stock->count];
-    struct board *board = board_at(segment, segment->rank, index);
+    struct board *board = offer_board(segment, offer_of(0, index, 0));
+    store_relaxed(&board->splits, 0);
+    store_relaxed(&board->across, 0);
     store_relaxed(&board->consumed, 0);
     store_relaxed(&board->entered, 0);
     store_relaxed(&board->fault, 0);
@@ -57,5 +80,5 @@ void board_close(const struct segment *segment, board_offer offer)
 
 void board_restock(struct board_stock *stock, board_offer offer)
 {
-    stock->indexes[stock->count++] = (uint32_t)offer / SHMCOLL_MAX_RANKS;
+    stock->indexes[stock->count++] = offer_index(offer);
 }

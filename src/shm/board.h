@@ -1,7 +1,7 @@
 /*
  * What one rank shows the others on one communicator:
  *
- *   struct board | RING slots | one spare buffer
+ *   struct board | RING slots
  *
  * Only the owner writes here, except where a field says otherwise.
  */
@@ -10,7 +10,7 @@
 #include "group/bitmap.h"
 #include "shm/segment.h"
 
-enum { RING = 32, SIGNATURE_HISTORY = 4 };
+enum { RING = 32, SIGNATURE_HISTORY = 4, MAX_BOARDS = 1 << 22 /* on a node */ };
 
 /* A small message travels with the key that announces it; a larger one leaves a parcel here. */
 struct slot {
@@ -23,8 +23,8 @@ struct slot {
 enum carriage {
     IN_SLOT,
     HANDED_OVER, /* in a pool buffer that its only reader may write next */
-    SHARED_OUT,  /* in a buffer that stays with the sender */
-    LENT         /* in the sender's own heap block */
+    SHARED_OUT,  /* in a pool buffer that stays with the sender */
+    IN_WINDOW    /* in its spare buffer or its heap, which the receipt alone gives back */
 };
 
 struct parcel {
@@ -64,11 +64,16 @@ struct board {
     _Alignas(LINE_PAIR) _Atomic uint32_t generation; /* odd while the communicator is open */
     _Atomic uint32_t fault;                          /* stored with release after its text */
     _Atomic bool revoked;
-    _Atomic int awaited; /* for `shmcoll status`: a member or -1, in which call, since when */
+    _Atomic int awaited; /* for `shmcoll status`: a world rank or -1, in which call, since when */
     _Atomic uint64_t awaited_call, awaited_since;
+    _Atomic uint64_t across;   /* likewise: the signature of the running call across nodes, or 0 */
     _Atomic uint64_t decision; /* on rank 0's board, by any rank: round << 16 | proposer */
     /* Creation from a group: `invitation` publishes `offer`, and readers count themselves off. */
     _Atomic uint64_t invitation, offer, unread;
+    _Atomic uint64_t splits, split_offers[2]; /* see split.c */
+    int owner;
+    size_t spare; /* the offset of a buffer for when the pool has none; committed on first use */
+    bool spare_reserved;
     struct ballot ballots[2];
     char fault_text[ERROR_TEXT];
 };
@@ -86,26 +91,26 @@ INLINE uint32_t offer_generation(board_offer offer)
     return (uint32_t)(offer >> 32);
 }
 
-INLINE struct board *board_at(const struct segment *segment, int member, uint32_t index)
+INLINE uint32_t offer_index(board_offer offer)
 {
-    return (struct board *)(segment_region(segment, member) + segment->geometry.pool +
-                            index * segment->geometry.board);
+    return (uint32_t)offer / SHMCOLL_MAX_RANKS;
 }
 
+INLINE size_t board_offset(const struct segment *segment, uint32_t index)
+{
+    return segment->geometry.boards_start + index * segment->geometry.board;
+}
+
+/* NULL if it cannot be mapped. */
 INLINE struct board *offer_board(const struct segment *segment, board_offer offer)
 {
-    return board_at(segment, offer_member(offer), (uint32_t)offer / SHMCOLL_MAX_RANKS);
-}
-
-INLINE struct buffer *board_spare(const struct segment *segment, struct board *board)
-{
-    return (struct buffer *)((char *)(board + 1) + RING * segment->geometry.slot_pitch);
+    return (struct board *)mapping_at(segment->mapping, board_offset(segment, offer_index(offer)));
 }
 
 /* This rank's boards that are free for reuse. The caller serialises access. */
 struct board_stock {
     uint32_t *indexes;
-    uint32_t count;
+    uint32_t count, reserved, mapped;
 };
 
 shmcoll_status board_open(const struct segment *segment, struct board_stock *stock,

@@ -7,6 +7,7 @@ static void forget(struct sent *sent)
 {
     sent->key = 0;
     sent->claim.buffer = NULL;
+    sent->holds_spare = false;
     sent->readers.count = 0;
 }
 
@@ -98,20 +99,64 @@ bool channel_drained(struct channel *channel)
     return true;
 }
 
-void channel_break(struct channel *channel, shmcoll_status status)
+static void record_fault(struct channel *channel, shmcoll_status status)
 {
-    if (channel->fault)
-        return;
     channel->fault = status;
     snprintf(channel->board->fault_text, ERROR_TEXT, "%s", shmcoll_last_error());
-    store_release(&channel->board->fault, status);
+}
+
+void channel_break(struct channel *channel, shmcoll_status status)
+{
+    if (channel->fault && !channel->fault_is_local)
+        return;
+    channel->fault_is_local = false;
+    record_fault(channel, status);
+    store_release(&channel->board->fault, status); /* publishes the text; see find_fault */
     atomic_fetch_add(&channel->segment->header->alarm, 1);
+}
+
+void channel_disagree(struct channel *channel)
+{
+    if (!channel->forgiving) {
+        channel_break(channel, SHMCOLL_ERR_MISMATCH);
+    } else if (!channel->fault) {
+        record_fault(channel, SHMCOLL_ERR_MISMATCH);
+        channel->fault_is_local = true;
+        channel->mismatched_peer = NOBODY;
+        channel->alarm_seen--; /* so that channel_status looks */
+    }
 }
 
 void channel_mismatch(struct channel *channel, int peer, uint64_t theirs, uint64_t ours)
 {
+    if (channel->fault)
+        return;
     set_error("rank %d called %s while rank %d called %s, call %" PRIu64, peer,
               signature_describe(theirs).text, channel->rank, signature_describe(ours).text,
               channel->calls);
-    channel_break(channel, SHMCOLL_ERR_MISMATCH);
+    channel_disagree(channel);
+    channel->mismatched_peer = peer;
+    channel->mismatched_signature = theirs;
+}
+
+bool channel_map_message(struct channel *channel, const struct slot *slot)
+{
+    if (mapping_at(channel->segment->mapping, slot_parcel(slot).offset))
+        return true;
+    channel_break(channel, SHMCOLL_ERR_MEMORY);
+    return false;
+}
+
+void channel_check_window(struct channel *channel, int peer, const struct slot *slot)
+{
+    const struct segment *segment = channel->segment;
+    const int writer = offer_member(channel->peers[peer].offer);
+    const struct member *member = segment_member(segment, writer);
+    /* Keeps the flag's load after our reads; member_reclaim sets it before it discards. */
+    atomic_thread_fence(memory_order_acquire);
+    if (load_relaxed(&member->reclaimed) &&
+        slot_parcel(slot).offset >= heap_offset(segment, writer))
+        channel_break(channel, fail(SHMCOLL_ERR_PROC_FAILED,
+                                    "rank %d (world rank %d, pid %d) ended in the middle of a call",
+                                    peer, member->world_rank, member->pid));
 }

@@ -49,6 +49,7 @@ struct claim {
 struct sent {
     uint64_t key;
     struct claim claim;
+    bool holds_spare;
     struct peers readers;
 };
 
@@ -88,7 +89,13 @@ struct channel {
     uint64_t last_post, last_lead_check; /* calls */
     const _Atomic uint32_t *alarm;
     uint32_t alarm_seen;
-    shmcoll_status fault; /* once set, it stays; the text is on the board */
+    shmcoll_status fault; /* it stays, unless forgiven; the text is on the board */
+    /* Under MPI a mismatch fails one call on the ranks that meet it, and later calls work. */
+    bool forgiving, fault_is_local;
+    bool sizes_may_differ; /* in this call, as far as a waiter can tell */
+    /* The last mismatch, since some are only a sender with less to send. */
+    int mismatched_peer;
+    uint64_t mismatched_signature;
 
     /* Left by an attempt that could not proceed. */
     int awaited_writer, awaited_reader;
@@ -109,7 +116,7 @@ enum flow {
 /* A message being written. */
 struct letter {
     char *bytes;
-    size_t length;
+    size_t length, offset; /* of the bytes, in the segment */
     struct slot *slot;
     uint64_t key;
     enum carriage carriage;
@@ -125,7 +132,13 @@ void channel_clear(struct channel *channel);
 void channel_scrub(struct channel *channel);
 /* Fails every present and future call, on all ranks, with this thread's last error. */
 COLD void channel_break(struct channel *channel, shmcoll_status status);
+/* Like channel_break, but on a forgiving channel it fails only this call, on this rank. */
+COLD void channel_disagree(struct channel *channel);
 COLD void channel_mismatch(struct channel *channel, int peer, uint64_t theirs, uint64_t ours);
+/* Maps what a message IN_WINDOW points to, or breaks the channel. */
+bool channel_map_message(struct channel *channel, const struct slot *slot);
+/* Breaks the channel if what we just read IN_WINDOW may have been given back to the kernel. */
+void channel_check_window(struct channel *channel, int peer, const struct slot *slot);
 bool channel_ask_readers(struct channel *channel, const struct sent *sent);
 /* Whether every message posted so far has been read. */
 bool channel_drained(struct channel *channel);
@@ -223,10 +236,10 @@ INLINE bool channel_was_read(struct channel *channel, const struct sent *sent)
            channel_ask_readers(channel, sent);
 }
 
-/* Takes the slot for `round`. With `lent`, the letter points there instead of holding bytes. */
-INLINE bool channel_open_for(struct channel *channel, uint64_t round, size_t bytes,
-                             const char *lent, enum flow flow, const struct peers *readers,
-                             struct letter *letter)
+/* Takes the slot for `round`. With `lent`, an offset, the letter points there instead of holding
+ * bytes. */
+INLINE bool channel_open_for(struct channel *channel, uint64_t round, size_t bytes, size_t lent,
+                             enum flow flow, const struct peers *readers, struct letter *letter)
 {
     const uint64_t key = channel_key(channel, round);
     struct sent *sent = &channel->sent[slot_index(key)];
@@ -234,15 +247,16 @@ INLINE bool channel_open_for(struct channel *channel, uint64_t round, size_t byt
         return false;
     const unsigned others = count_others(channel, readers);
     struct slot *slot = channel_slot(channel, channel->board, key);
-    *letter = (struct letter){ slot->payload, bytes, slot, key, IN_SLOT, { NULL, 0, 0 }, false };
+    *letter =
+        (struct letter){ slot->payload, bytes, lent, slot, key, IN_SLOT, { NULL, 0, 0 }, false };
     if (lent) {
-        letter->bytes = (char *)lent;
-        letter->carriage = LENT;
+        letter->carriage = IN_WINDOW;
     } else if (bytes > channel->slot_bytes - sizeof *slot &&
                !channel_claim(channel, letter, readers, flow)) {
         return false;
     }
     sent->key = key;
+    sent->holds_spare = letter->carriage == IN_WINDOW && !lent;
     sent->claim.buffer = letter->claim.buffer;
     if (letter->claim.buffer)
         sent->claim.stamp = letter->claim.stamp;
@@ -258,7 +272,7 @@ INLINE bool channel_open_for(struct channel *channel, uint64_t round, size_t byt
 INLINE bool channel_open(struct channel *channel, uint64_t round, size_t bytes,
                          const struct peers *readers, struct letter *letter)
 {
-    return channel_open_for(channel, round, bytes, NULL, FLOW_COMPUTED, readers, letter);
+    return channel_open_for(channel, round, bytes, 0, FLOW_COMPUTED, readers, letter);
 }
 
 /*
@@ -285,7 +299,7 @@ INLINE void channel_post(struct channel *channel, const struct letter *letter, u
     if (letter->carriage != IN_SLOT) {
         /* Field by field: a copy made on the stack would stall until the payload has landed. */
         volatile struct parcel *parcel = (struct parcel *)slot->payload;
-        parcel->offset = (uint64_t)(letter->bytes - channel->base);
+        parcel->offset = letter->offset;
         parcel->stamp = letter->claim.stamp;
         parcel->skip = letter->claim.skip;
         parcel->streamed = letter->streams;
@@ -335,6 +349,9 @@ INLINE const struct slot *channel_peek(struct channel *channel, int peer, uint64
         channel_mismatch(channel, peer, slot->signature, signature);
         return NULL;
     }
+    if (unlikely((slot->signature & CARRIAGE_BITS) == IN_WINDOW) &&
+        !channel_map_message(channel, slot))
+        return NULL;
     if (key_before(from->consumed, channel->call_key))
         from->consumed = channel->call_key;               /* it has finished all earlier calls */
     if ((slot->signature & CARRIAGE_BITS) == HANDED_OVER) /* for the release, and our own claim */
@@ -353,8 +370,12 @@ INLINE void channel_expect(const struct channel *channel, int peer, uint64_t rou
 
 INLINE const char *channel_bytes(const struct channel *channel, const struct slot *slot)
 {
-    return (slot->signature & CARRIAGE_BITS) == IN_SLOT ? slot->payload
-                                                        : channel->base + slot_parcel(slot).offset;
+    const enum carriage carriage = (enum carriage)(slot->signature & CARRIAGE_BITS);
+    if (carriage == IN_SLOT)
+        return slot->payload;
+    return likely(carriage != IN_WINDOW)
+               ? channel->base + slot_parcel(slot).offset
+               : mapping_at(channel->segment->mapping, slot_parcel(slot).offset);
 }
 
 INLINE bool slot_was_streamed(const struct slot *slot)
@@ -372,8 +393,12 @@ INLINE void channel_release(struct channel *channel, int peer, const struct slot
     channel->posts_in_a_row = 0;
     if (unlikely(++channel->reads_in_a_row > 3) && channel->last_post != channel->calls)
         channel_read_ahead(channel, peer, slot, bytes);
-    if (carriage == IN_SLOT || carriage == LENT)
+    if (carriage == IN_SLOT)
         return;
+    if (unlikely(carriage == IN_WINDOW)) {
+        channel_check_window(channel, peer, slot);
+        return;
+    }
     const struct parcel parcel = slot_parcel(slot);
     struct buffer *buffer = parcel_buffer(channel, parcel);
     if ((parcel.stamp & READERS) > 1)

@@ -1,5 +1,7 @@
 #include "shm/crowd.h"
 
+#include <stdlib.h>
+
 enum { MOST_SCANNED = 64 }; /* among more ranks, looking costs more than a yield */
 
 void crowd_note_wait(const struct channel *channel, bool meets_all)
@@ -7,19 +9,25 @@ void crowd_note_wait(const struct channel *channel, bool meets_all)
     struct member *self = segment_member(channel->segment, channel->segment->rank);
     const _Atomic uint64_t *word = NULL;
     uint64_t value = 0;
+    const struct peer *peer =
+        &channel->peers[channel->awaited_reader != NOBODY   ? channel->awaited_reader
+                        : channel->awaited_writer != NOBODY ? channel->awaited_writer
+                                                            : 0];
     if (channel->awaited_writer != NOBODY && channel->awaited_reader == NOBODY) {
-        struct board *board = channel->peers[channel->awaited_writer].board;
-        word = &channel_slot(channel, board, channel->awaited_message)->key;
+        word = &channel_slot(channel, peer->board, channel->awaited_message)->key;
         value = load_relaxed(word);
         word = value == channel->awaited_message ? NULL : word;
     } else if (channel->awaited_reader != NOBODY) {
-        word = &channel->peers[channel->awaited_reader].board->consumed;
-        value = channel->peers[channel->awaited_reader].consumed;
+        word = &peer->board->consumed;
+        value = peer->consumed;
     }
     const bool is_meeting = meets_all && channel->awaited_reader == NOBODY;
     store_relaxed(&self->meeting, is_meeting ? channel->peers[0].offer ^ channel->call_key : 0);
     store_relaxed(&self->awaited_value, value);
-    store_relaxed(&self->awaited_offset, word ? (uint64_t)((const char *)word - channel->base) : 0);
+    store_relaxed(&self->awaited_offset,
+                  word ? board_offset(channel->segment, offer_index(peer->offer)) +
+                             (uint64_t)((const char *)word - (char *)peer->board)
+                       : 0);
 }
 
 void crowd_end_wait(const struct segment *segment)
@@ -35,10 +43,10 @@ static bool can_proceed(const struct segment *segment, const struct member *memb
                         uint64_t meeting)
 {
     const uint64_t offset = load_relaxed(&member->awaited_offset);
-    const _Atomic uint64_t *word = (const _Atomic uint64_t *)((char *)segment->header + offset);
+    const _Atomic uint64_t *word = (const _Atomic uint64_t *)mapping_at(segment->mapping, offset);
     if (meeting && load_relaxed(&member->meeting) == meeting)
         return false;
-    return !offset || load_relaxed(word) != load_relaxed(&member->awaited_value);
+    return !offset || !word || load_relaxed(word) != load_relaxed(&member->awaited_value);
 }
 
 static int cpu_of(const struct member *member)
@@ -72,11 +80,10 @@ static int numa_node_of(const struct segment *segment, int cpu)
  * Linux takes tenths of a second to even out ranks that keep yielding, and every call is as slow as
  * the fullest CPU. Only a CPU's highest rank moves, so that they do not all leave at once.
  */
-bool crowd_spread(const struct segment *segment)
+static bool spread(const struct segment *segment, uint16_t *ranks_on)
 {
     struct member *self = segment_member(segment, segment->rank);
     const int own = cpu_of(self);
-    uint16_t ranks_on[MAX_CPUS] = { 0 };
     if (own < 0 || own >= MAX_CPUS)
         return false;
     for (int rank = segment->size - 1; rank >= 0; rank--) {
@@ -105,4 +112,12 @@ bool crowd_spread(const struct segment *segment)
     if (sched_setaffinity(0, sizeof target, target.part) == 0)
         sched_setaffinity(0, sizeof allowed, allowed.part);
     return true;
+}
+
+bool crowd_spread(const struct segment *segment)
+{
+    uint16_t *ranks_on = calloc(MAX_CPUS, sizeof *ranks_on); /* the caller's stack may be small */
+    const bool moved = ranks_on && spread(segment, ranks_on);
+    free(ranks_on);
+    return moved;
 }

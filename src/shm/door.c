@@ -1,4 +1,5 @@
 #include "shm/door.h"
+#include "base/descriptor.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -33,9 +34,7 @@ static struct cmsghdr *envelope_init(struct envelope *envelope)
 
 static struct door_address address_prefix(const char *job_name)
 {
-    uint64_t hash = 0xcbf29ce484222325 ^ geteuid(); /* FNV-1a */
-    for (; *job_name; job_name++)
-        hash = (hash ^ (unsigned char)*job_name) * 0x100000001b3;
+    const uint64_t hash = hash_text(hash_mix(1, geteuid()), job_name);
     struct door_address address = { "" };
     snprintf(address.text, sizeof address.text, "shmcoll.%016" PRIx64 ".", hash);
     return address;
@@ -68,7 +67,7 @@ shmcoll_status door_open(struct door *door, const char *job_name)
 
     struct sockaddr_un address;
     const socklen_t length = socket_address(&address, &door->address);
-    door->fd = socket(AF_UNIX, SOCKET_TYPE, 0);
+    door->fd = descriptor_keep(socket(AF_UNIX, SOCKET_TYPE, 0)).fd;
     if (door->fd >= 0 && bind(door->fd, (struct sockaddr *)&address, length) == 0 &&
         listen(door->fd, SOMAXCONN) == 0)
         return SHMCOLL_SUCCESS;
@@ -122,7 +121,7 @@ static int knock(const struct door_address *door, uint64_t patience, uint64_t de
 {
     struct sockaddr_un address;
     const socklen_t length = socket_address(&address, door);
-    const int connection = socket(AF_UNIX, SOCKET_TYPE, 0);
+    const int connection = descriptor_keep(socket(AF_UNIX, SOCKET_TYPE, 0)).fd;
     if (connection < 0)
         return -1;
     int refused;

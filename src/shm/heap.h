@@ -1,24 +1,22 @@
-/* A rank's shared heap: few, large blocks, which other ranks read in place. */
+/*
+ * A rank's shared heap: few, large blocks, which other ranks read in place. Each is a mapping of
+ * its own, since an MPI's registration cache learns of a free only from munmap.
+ */
 #pragma once
 
 #include "shm/segment.h"
 
 struct heap {
-    struct heap_block *blocks; /* those in use, by address */
+    struct heap_block *blocks; /* those in use, by offset */
+    void *by_address;          /* the same, for tsearch */
+    size_t count;
     pthread_mutex_t lock;
 };
 
 void heap_init(struct heap *heap);
+/* Unmaps the blocks. Their pages go with the member's; see member_reclaim. */
 void heap_destroy(struct heap *heap);
-shmcoll_status heap_alloc(struct heap *heap, const struct segment *segment, size_t bytes,
-                          void **memory);
-shmcoll_status heap_free(struct heap *heap, const struct segment *segment, void *memory);
-/* Around a fork: copies the blocks, and then drops the copies or puts them in the blocks' place. */
-void heap_snapshot(struct heap *heap);
-void heap_end_snapshot(struct heap *heap, bool in_child);
-
-INLINE bool heap_holds(const struct segment *segment, const void *address)
-{
-    return (uintptr_t)address - (uintptr_t)segment_heap(segment, segment->rank) <
-           segment->geometry.heap;
-}
+shmcoll_status heap_alloc(const struct segment *segment, size_t bytes, void **memory);
+shmcoll_status heap_free(const struct segment *segment, void *memory);
+/* Where in the segment other ranks can read an address of ours, or 0 if they cannot. */
+size_t heap_locate(const struct segment *segment, const void *address);

@@ -6,32 +6,37 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-void placement_apply(const struct segment *segment, const struct settings *settings, int own_node)
+/* Containers that refuse mbind and nodes without memory keep the default policy. */
+bool placement_apply(const struct placement *placement, void *start, size_t bytes)
 {
-    char *region = segment_region(segment, segment->rank);
-    const size_t bytes = segment->geometry.region;
-    if (settings->value[SET_HUGE_PAGES])
-        madvise(segment->header, segment->geometry.total, MADV_HUGEPAGE);
+    if (placement->huge_pages)
+        madvise(start, bytes, MADV_HUGEPAGE);
+    return placement->mode < 0 ||
+           mbind(start, bytes, placement->mode, &placement->nodes, MAX_NUMA_NODES + 1, 0) == 0 ||
+           errno != EINVAL;
+}
 
-    unsigned long nodes = settings->value[SET_NUMA_NODES];
-    const bool chosen = nodes && settings->value[SET_NUMA] != NUMA_LOCAL;
-    int mode = MPOL_BIND;
+void placement_choose(struct segment *segment, const struct settings *settings, int own_node)
+{
+    struct placement *placement = &segment->placement;
+    const unsigned long listed = settings->value[SET_NUMA_NODES];
+    *placement = (struct placement){ -1, listed, settings->value[SET_HUGE_PAGES] };
     switch (settings->value[SET_NUMA]) {
-    case NUMA_OFF: return;
-    case NUMA_LOCAL:
-        if (own_node == NOWHERE || own_node >= MAX_NUMA_NODES)
-            return; /* the owner reserves its pages, so they land where it runs */
-        mode = MPOL_PREFERRED;
-        nodes = 1ul << own_node;
-        break;
+    case NUMA_LOCAL: /* an unbound owner reserves its pages, so they land where it runs */
+        if (own_node != NOWHERE && own_node < MAX_NUMA_NODES) {
+            placement->mode = MPOL_PREFERRED;
+            placement->nodes = 1ul << own_node;
+        }
+        return;
     case NUMA_INTERLEAVE:
-        mode = MPOL_INTERLEAVE;
-        nodes = nodes ? nodes : ~0ul; /* the kernel drops those we cannot use */
+        placement->mode = MPOL_INTERLEAVE;
+        placement->nodes = listed ? listed : ~0ul; /* the kernel drops those we cannot use */
         break;
-    default: break;
+    case NUMA_BIND: placement->mode = MPOL_BIND; break;
+    default: return;
     }
-    /* Containers that refuse mbind and nodes without memory keep the default policy. */
-    if (mbind(region, bytes, mode, &nodes, MAX_NUMA_NODES + 1, 0) != 0 && errno == EINVAL && chosen)
+    if (!placement_apply(placement, segment_pool(segment, segment->rank), segment->geometry.pool) &&
+        listed)
         say("SHMCOLL_NUMA_NODES names no node whose memory rank %d may use (ignored)",
             segment_member(segment, segment->rank)->world_rank);
 }
@@ -41,7 +46,7 @@ bool placement_count(const struct segment *segment, int rank, unsigned pages[MAX
     const size_t page_bytes = (size_t)getpagesize();
     memset(pages, 0, MAX_NUMA_NODES * sizeof *pages);
     for (size_t at = 0; at < segment->geometry.pool; at += page_bytes) {
-        void *page = segment_region(segment, rank) + at;
+        void *page = segment_pool(segment, rank) + at;
         int node;
         if (get_mempolicy(&node, NULL, 0, page, MPOL_F_NODE | MPOL_F_ADDR) != 0)
             return false;

@@ -36,7 +36,7 @@ void channel_read_ahead(struct channel *channel, int peer, const struct slot *sl
              sizeof *slot + (in_slot ? bytes : 0));
     /* With two ranks that message is for us, so it stays until we have consumed it. */
     const struct slot *next = channel_slot(channel, board, soon);
-    if (!in_slot && channel->size == 2 && load_acquire(&next->key) == soon &&
-        next->signature == slot->signature)
+    if (!in_slot && (slot->signature & CARRIAGE_BITS) != IN_WINDOW && channel->size == 2 &&
+        load_acquire(&next->key) == soon && next->signature == slot->signature)
         prefetch(channel_bytes(channel, next), bytes);
 }

@@ -1,13 +1,14 @@
 /*
- * The one mapping that a node's ranks share: a sealed memfd, so that nothing outlives them.
+ * The one file that a node's ranks share: a sealed memfd, so that nothing outlives them.
  *
- *   header, members | rank 0: pool, boards, heap | rank 1: pool, boards, heap | ...
+ *   header, members | a pool for each rank | boards of all ranks | spares and heap of each rank
  *
- * It is sparse. A rank reserves its own pages before use, so a shortage is never a SIGBUS.
+ * It is sparse, and only the header and the pools are always mapped.
  */
 #pragma once
 
 #include "base/settings.h"
+#include "shm/mapping.h"
 #include "topo/topology.h"
 
 #include <pthread.h>
@@ -21,7 +22,7 @@ struct member {
     /* The owner moves it up to LEFT. Any rank may swap in DEAD or EXPELLED. */
     _Alignas(LINE_PAIR) _Atomic uint32_t state;
     _Atomic bool warned_about, reclaimed; /* won by the one rank that does it */
-    _Atomic uint32_t boards;              /* how many the owner has ever reserved */
+    _Atomic bool exiting;                 /* so the end of its process is no death */
     int pid, world_rank;                  /* the rest is written before ALIVE */
     struct place place;
     pthread_mutex_t life; /* robust, held by the heartbeat thread */
@@ -35,9 +36,10 @@ struct member {
 
 /* Sizes in bytes, the same on every rank. */
 struct geometry {
-    size_t header, region, total;
-    size_t slot, slot_pitch, chunk, buffer, pool, board, heap_start, heap;
-    uint32_t buffers, boards;
+    size_t slot, slot_pitch, chunk, buffer, board, spare; /* of one */
+    size_t pool, spares, heap;                            /* of a rank */
+    size_t pools_start, boards_start, spares_start, total;
+    uint32_t buffers, boards; /* the most that a rank has */
 };
 
 struct segment_header {
@@ -48,6 +50,8 @@ struct segment_header {
     struct topology topology;
 
     _Atomic uint64_t cpus[MAX_CPUS / 64]; /* the union of the ranks' bindings */
+    _Atomic uint32_t boards;              /* how many have been handed out */
+    _Atomic bool address_space_limited;   /* for some rank, so none maps another's heap */
     _Atomic uint32_t arrived, enrolled;   /* these four serve joining by name */
     _Atomic uint32_t verdict;
     _Atomic bool explained;
@@ -62,28 +66,47 @@ struct segment_header {
 struct segment {
     struct segment_header *header;
     struct geometry geometry;
-    int fd, rank, size;
+    int rank, size;
+    struct mapping *mapping;
+    struct heap *heap;
+    struct placement {
+        int mode; /* as in mbind, or -1 */
+        unsigned long nodes;
+        bool huge_pages;
+    } placement;
 };
 
 shmcoll_status segment_create(struct segment *segment, int size, const struct settings *settings);
 /* Takes over `fd`, also on failure. */
 shmcoll_status segment_attach(struct segment *segment, int fd, int rank);
 void segment_detach(struct segment *segment);
-bool segment_layout_matches(const struct segment_header *header);
+/* Reads the size and the geometry from a segment's file. */
+shmcoll_status segment_describe(struct segment *segment, int fd);
 
-shmcoll_status segment_reserve(const struct segment *segment, const void *start, size_t bytes);
-/* Gives the pages back to the kernel; they then read as zeros. */
-void segment_discard(const struct segment *segment, const void *start, size_t bytes);
+/* Places and commits this rank's pages at `offset`, which are mapped at `start`. */
+shmcoll_status segment_reserve(const struct segment *segment, void *start, size_t offset,
+                               size_t bytes);
+bool address_space_is_limited(void);
 
-INLINE char *segment_region(const struct segment *segment, int rank)
+INLINE size_t pool_offset(const struct segment *segment, int rank)
 {
-    return (char *)segment->header + segment->geometry.header +
-           (size_t)rank * segment->geometry.region;
+    return segment->geometry.pools_start + (size_t)rank * segment->geometry.pool;
 }
 
-INLINE char *segment_heap(const struct segment *segment, int rank)
+INLINE char *segment_pool(const struct segment *segment, int rank)
 {
-    return segment_region(segment, rank) + segment->geometry.heap_start;
+    return (char *)segment->header + pool_offset(segment, rank);
+}
+
+INLINE size_t spares_offset(const struct segment *segment, int rank)
+{
+    const struct geometry *geometry = &segment->geometry;
+    return geometry->spares_start + (size_t)rank * (geometry->spares + geometry->heap);
+}
+
+INLINE size_t heap_offset(const struct segment *segment, int rank)
+{
+    return spares_offset(segment, rank) + segment->geometry.spares;
 }
 
 INLINE struct member *segment_member(const struct segment *segment, int rank)

@@ -29,7 +29,7 @@ void claim_abandon(struct claim claim)
 
 static struct buffer *pool_buffer(const struct segment *segment, size_t index)
 {
-    return (struct buffer *)(segment_region(segment, segment->rank) +
+    return (struct buffer *)(segment_pool(segment, segment->rank) +
                              index * segment->geometry.buffer);
 }
 
@@ -114,14 +114,23 @@ static bool take_from_pool(struct channel *channel, struct letter *letter, unsig
 }
 
 /* Other communicators can exhaust the pool, but only our own readers can hold up the spare. */
-static bool take_spare(struct channel *channel, struct claim *claim, unsigned readers)
+static bool take_spare(struct channel *channel, struct letter *letter)
 {
-    struct buffer *spare = board_spare(channel->segment, channel->board);
+    const struct segment *segment = channel->segment;
+    struct board *board = channel->board;
     for (struct sent *sent = channel->sent; sent < channel->sent + RING; sent++)
-        if (sent->claim.buffer == spare && !channel_was_read(channel, sent))
+        if (sent->holds_spare && !channel_was_read(channel, sent))
             return false;
-    *claim = (struct claim){ spare, (load_relaxed(&spare->state) | READERS) + 1 + readers, 0 };
-    store_relaxed(&spare->state, claim->stamp);
+    char *spare = mapping_at(segment->mapping, board->spare);
+    if (!spare || (!board->spare_reserved &&
+                   segment_reserve(segment, spare, board->spare, segment->geometry.spare))) {
+        channel_break(channel, SHMCOLL_ERR_MEMORY);
+        return false;
+    }
+    board->spare_reserved = true;
+    letter->carriage = IN_WINDOW;
+    letter->offset = board->spare;
+    letter->bytes = spare;
     return true;
 }
 
@@ -138,10 +147,8 @@ static bool take_next(struct channel *channel, struct letter *letter, unsigned r
             return false; /* a whole window ahead of the reader */
         claim_abandon(last);
     }
-    if (!take_from_pool(channel, letter, rotation->next, readers)) {
-        letter->carriage = SHARED_OUT; /* the spare must never change hands */
-        return take_spare(channel, &letter->claim, readers);
-    }
+    if (!take_from_pool(channel, letter, rotation->next, readers))
+        return take_spare(channel, letter);
     rotation->claims[turn] = letter->claim;
     rotation->slots[turn] = (uint8_t)slot_index(letter->key);
     rotation->next++;
@@ -213,8 +220,11 @@ bool channel_claim(struct channel *channel, struct letter *letter, const struct 
         return false;
     }
     struct buffer *buffer = letter->claim.buffer;
+    if (!buffer)
+        return true;
     store_relaxed(&buffer->claimant, channel->peers[channel->rank].offer);
     store_release(&buffer->claimant_stamp, letter->claim.stamp);
     letter->bytes = buffer->bytes + letter->claim.skip;
+    letter->offset = (size_t)(letter->bytes - channel->base);
     return true;
 }

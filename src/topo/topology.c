@@ -11,7 +11,8 @@
  */
 #define HWLOC_FUNCTIONS(X) \
     X(topology_init) \
-    X(topology_load) X(topology_destroy) X(get_type_depth) X(get_obj_by_depth) X(bitmap_next)
+    X(topology_set_synthetic) X(topology_load) X(topology_destroy) X(get_type_depth) \
+        X(get_obj_by_depth) X(bitmap_next)
 #define DECLARE(name) __typeof__(hwloc_##name) *name; /* NOLINT(bugprone-macro-parentheses) */
 #define RESOLVE(name) &&(*(void **)&api->name = dlsym(library, "hwloc_" #name))
 
@@ -38,14 +39,21 @@ static void label_cpus(struct topology *topology, const struct hwloc_api *api,
     }
 }
 
-bool topology_discover(struct topology *topology)
+bool topology_discover(struct topology *topology, const char *synthetic)
 {
     struct hwloc_api api;
     hwloc_topology_t machine;
     memset(topology, NOWHERE, sizeof *topology);
+    topology->is_synthetic = false;
     if (!load_hwloc(&api) || api.topology_init(&machine) != 0)
         return false;
-    const bool loaded = api.topology_load(machine) == 0;
+    const bool loaded = (!synthetic || api.topology_set_synthetic(machine, synthetic) == 0) &&
+                        api.topology_load(machine) == 0;
+    topology->is_synthetic = loaded && synthetic;
+    if (synthetic && !loaded)
+        say("SHMCOLL_TOPOLOGY=\"%.60s\" is not a machine such as \"package:2 l3cache:4 core:8 "
+            "pu:1\"",
+            synthetic);
     if (loaded) {
         label_cpus(topology, &api, machine, SHMCOLL_DOMAIN_PACKAGE, HWLOC_OBJ_PACKAGE);
         label_cpus(topology, &api, machine, SHMCOLL_DOMAIN_NUMA, HWLOC_OBJ_NUMANODE);

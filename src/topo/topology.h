@@ -18,14 +18,18 @@ struct place {
 
 struct topology {
     struct place cpu[MAX_CPUS];
+    bool is_synthetic;
 };
 
 struct cpus {
     cpu_set_t part[MAX_CPUS / CPU_SETSIZE];
 };
 
-/* Asks hwloc, which takes milliseconds: one rank does it for the node. False without hwloc. */
-bool topology_discover(struct topology *topology);
+/*
+ * Asks hwloc, which takes milliseconds: one rank does it for the node. `synthetic` is NULL or
+ * describes another machine. False without hwloc, or if the description is wrong.
+ */
+bool topology_discover(struct topology *topology, const char *synthetic);
 /* The domains that hold all of `cpus`. */
 struct place topology_locate(const struct topology *topology, const struct cpus *cpus);
 

@@ -1,4 +1,5 @@
 /* The direct API, case by case.    shmcoll launch -n N cases NAME */
+#include "support/cases.h"
 #include "support/direct.h"
 #include "support/footprint.h"
 
@@ -16,7 +17,7 @@ static int sum_of_ranks(shmcoll_comm *comm)
     return sum;
 }
 
-static void bad_arguments(void)
+CASE(bad_arguments, .ranks = 4)
 {
     int x[4] = { 0 };
     const shmcoll_status bad = SHMCOLL_ERR_ARGUMENT;
@@ -51,7 +52,7 @@ static void expect_mismatch(shmcoll_comm *comm, shmcoll_status status, const cha
     OK(shmcoll_comm_free(&comm));
 }
 
-static void mismatches(void)
+CASE(mismatches, .ranks = 2)
 {
     static char data[2][8192];
     shmcoll_comm *comm;
@@ -68,7 +69,7 @@ static void mismatches(void)
     EXPECT(sum_of_ranks(world) == size * (size - 1) / 2);
 }
 
-static void same_bits(void)
+CASE(same_bits, .ranks = 4)
 {
     enum { COUNT = 5000 };
     static double in[COUNT], first[COUNT], out[COUNT], of_rank_0[COUNT];
@@ -86,7 +87,7 @@ static void same_bits(void)
         }
 }
 
-static void beyond_2_gib(void)
+CASE(beyond_2_gib, .ranks = 2, .needs = "time")
 {
     const size_t count = 2 * GIB / 8 + 1001;
     uint64_t *data = zeroed(count, sizeof *data);
@@ -103,7 +104,7 @@ static void beyond_2_gib(void)
 }
 
 /* Large enough to be read in place at any distance, and written past the caches. */
-static void large_heap_blocks(void)
+CASE(large_heap_blocks, .ranks = 2, .needs = "time")
 {
     const size_t block = 17 * MIB / 8 + 3, count = block * (size_t)size;
     uint64_t *from, *to = zeroed(count, sizeof *to);
@@ -118,11 +119,11 @@ static void large_heap_blocks(void)
     free(to);
 }
 
-/* All ranks start on one CPU, and a crowd must end up with the binding that it had. */
-static void crowd_keeps_binding(void)
+/* More ranks than CPUs start on one of them, and must end with the binding that they had. */
+CASE(crowd_keeps_binding, .is_driven = true)
 {
     cpu_set_t before, one, after;
-    EXPECT(sched_getaffinity(0, sizeof before, &before) == 0);
+    EXPECT(sched_getaffinity(0, sizeof before, &before) == 0 && CPU_COUNT(&before) < size);
     int cpu = sched_getcpu();
     OK(shmcoll_bcast(&cpu, 1, SHMCOLL_INT32, 0, world));
     CPU_ZERO(&one);
@@ -135,7 +136,7 @@ static void crowd_keeps_binding(void)
 }
 
 /* Rank 1's one message stays in its slot while the call number goes all the way round. */
-static void call_numbers_wrap(void)
+CASE(call_numbers_wrap, .ranks = 2, .needs = "time")
 {
     for (int64_t call = 0; call <= 1 << 24; call++) {
         const int root = call % (1 << 24) == 0;
@@ -148,7 +149,7 @@ static void call_numbers_wrap(void)
 }
 
 /* Until rank 0 has finished and says so with a file, the others stay out of the library. */
-static void progress_while_computing(void)
+CASE(progress_while_computing, .ranks = 4)
 {
     enum { COUNT = 1 << 20 };
     int *data = zeroed(COUNT, sizeof *data), parent = getppid();
@@ -171,7 +172,7 @@ static void progress_while_computing(void)
     free(data);
 }
 
-static void requests(void)
+CASE(requests, .ranks = 4)
 {
     enum { MANY = 500 };
     static int values[MANY];
@@ -211,7 +212,7 @@ static void requests(void)
         EXPECT(values[i] == i && !pending[i]);
 }
 
-static void communicators(void)
+CASE(communicators, .ranks = 4)
 {
     shmcoll_group *all, *evens, *members;
     shmcoll_comm *comm;
@@ -240,7 +241,7 @@ static void communicators(void)
 }
 
 /* Needs a machine, real or synthetic, with a cache for each rank and one package. */
-static void domains(void)
+CASE(domains, .is_driven = true)
 {
     shmcoll_comm *comm;
     OK(shmcoll_comm_split_domain(world, SHMCOLL_DOMAIN_CACHE, 0, &comm));
@@ -249,18 +250,8 @@ static void domains(void)
     EXPECT(sum_of_ranks(comm) == size * (size - 1) / 2);
 }
 
-static long lines_in(const char *path, const char *key)
-{
-    FILE *file = fopen(path, "r");
-    long count = 0;
-    for (char line[512]; file && fgets(line, sizeof line, file);)
-        count += !key ? 1 : strstr(line, key) == line ? strtol(line + strlen(key), NULL, 10) : 0;
-    EXPECT(file && fclose(file) == 0);
-    return count;
-}
-
 /* Needs SHMCOLL_MEMORY=8m. */
-static void memory_cap(void)
+CASE(memory_cap, .ranks = 3, .environment = "SHMCOLL_MEMORY=8m")
 {
     static shmcoll_comm *comms[1000];
     static char large[MIB];
@@ -278,7 +269,7 @@ static void memory_cap(void)
 }
 
 /* Runs for SOAK_SECONDS, and compares the second half with the first. */
-static void soak(void)
+CASE(soak, .ranks = 4, .needs = "time")
 {
     const char *setting = getenv("SOAK_SECONDS");
     const uint64_t half = (setting ? strtoull(setting, NULL, 10) : 4) * SECOND / 2;
@@ -296,8 +287,8 @@ static void soak(void)
             OK(shmcoll_bcast(&again, 1, SHMCOLL_BOOL, 0, world));
         }
         shared[part] = (long)shared_bytes(&descriptors[part]);
-        mappings[part] = lines_in("/proc/self/maps", NULL);
-        resident[part] = lines_in("/proc/self/status", "RssAnon:");
+        mappings[part] = number_in("/proc/self/maps", NULL);
+        resident[part] = number_in("/proc/self/status", "RssAnon:");
     }
     if (rank == 0)
         printf("%zu calls; halfway and at the end: %ld, %ld KiB private; %ld, %ld KiB shared\n",
@@ -306,7 +297,7 @@ static void soak(void)
     EXPECT(resident[1] <= resident[0] + 2048 && shared[1] <= shared[0] + (long)MIB);
 }
 
-static void forks(void)
+CASE(forks, .ranks = 4)
 {
     for (int round = 0; round < 5; round++) {
         const pid_t child = fork();
@@ -319,7 +310,7 @@ static void forks(void)
 }
 
 /* For `shmcoll status` and the launcher to find. */
-static void hang(void)
+CASE(hang, .is_driven = true)
 {
     OK(shmcoll_barrier(world));
     printf("ready\n");
@@ -331,27 +322,11 @@ static void hang(void)
 
 int main(int argc, char **argv)
 {
-    static const struct named_case cases[] = {
-        { "bad-arguments", bad_arguments },
-        { "mismatches", mismatches },
-        { "same-bits", same_bits },
-        { "beyond-2-gib", beyond_2_gib },
-        { "large-heap-blocks", large_heap_blocks },
-        { "crowd-keeps-binding", crowd_keeps_binding },
-        { "call-numbers-wrap", call_numbers_wrap },
-        { "progress", progress_while_computing },
-        { "requests", requests },
-        { "communicators", communicators },
-        { "domains", domains },
-        { "memory-cap", memory_cap },
-        { "soak", soak },
-        { "forks", forks },
-        { "hang", hang },
-    };
+    const struct test_case *chosen = chosen_case(argc, argv);
     OK(shmcoll_init(&world));
     OK(shmcoll_comm_rank(world, &rank));
     OK(shmcoll_comm_size(world, &size));
-    run_named_case(cases, LENGTH(cases), argv[argc - 1]);
+    chosen->run();
     OK(shmcoll_finalize(&world));
     return 0;
 }

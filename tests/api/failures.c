@@ -1,4 +1,5 @@
 /* Joining and failing, case by case.    failures NAME */
+#include "support/cases.h"
 #include "support/direct.h"
 #include "support/footprint.h"
 #include "support/ranks.h"
@@ -53,7 +54,7 @@ static void lose_rank_0(const char *name, int rank, int size)
     recover_without_rank_0(world, rank);
 }
 
-static void death(void)
+CASE(death, .starts_itself = true)
 {
     run_ranks(4, lose_rank_0, 1);
 }
@@ -71,7 +72,7 @@ static void die_holding_memory(const char *name, int rank, int size)
         usleep(10000);
 }
 
-static void reclaim(void)
+CASE(reclaim, .starts_itself = true)
 {
     run_ranks(2, die_holding_memory, 2);
 }
@@ -93,7 +94,7 @@ static void stall_rank_0(const char *name, int rank, int size)
     recover_without_rank_0(world, rank);
 }
 
-static void stall(void)
+CASE(stall, .starts_itself = true)
 {
     setenv("SHMCOLL_STALL_TIMEOUT", "500ms", 1);
     run_ranks(4, stall_rank_0, 0);
@@ -134,7 +135,7 @@ static void work_in_background(const char *name, int rank, int size)
     OK(shmcoll_op_free(&slow));
 }
 
-static void no_false_accusation(void)
+CASE(no_false_accusation, .starts_itself = true)
 {
     setenv("SHMCOLL_STALL_TIMEOUT", "500ms", 1);
     run_ranks(2, work_in_background, 0);
@@ -154,7 +155,7 @@ static void leave_while_needed(const char *name, int rank, int size)
     OK(shmcoll_finalize(&world));
 }
 
-static void early_exit(void)
+CASE(early_exit, .starts_itself = true)
 {
     run_ranks(3, leave_while_needed, 0);
 }
@@ -186,7 +187,7 @@ static void revoke_during_creation(const char *name, int rank, int size)
     OK(shmcoll_group_free(&all));
 }
 
-static void revocation(void)
+CASE(revocation, .starts_itself = true)
 {
     run_ranks(3, revoke_and_shrink, 0);
     run_ranks(3, revoke_during_creation, 0);
@@ -203,7 +204,7 @@ static void miss_one(const char *name, int rank, int size)
                       expected);
 }
 
-static void absent_rank(void)
+CASE(absent_rank, .starts_itself = true)
 {
     setenv("SHMCOLL_JOIN_TIMEOUT", "500ms", 1);
     for (absent = 0; absent < 3; absent += 2)
@@ -229,7 +230,7 @@ static void claim_one_rank_twice(const char *name, int rank, int size)
                   "two ranks joined as rank 1");
 }
 
-static void conflicts(void)
+CASE(conflicts, .starts_itself = true)
 {
     run_ranks(3, differ_in_size, 0);
     run_ranks(3, differ_in_setting, 0);
@@ -245,7 +246,7 @@ static void join_repeatedly(const char *name, int rank, int size)
     }
 }
 
-static void concurrent_jobs(void)
+CASE(concurrent_jobs, .starts_itself = true)
 {
     const struct ranks other = fork_ranks(3, join_repeatedly);
     run_ranks(3, join_repeatedly, 0);
@@ -254,17 +255,7 @@ static void concurrent_jobs(void)
 
 int main(int argc, char **argv)
 {
-    static const struct named_case cases[] = {
-        { "death", death },
-        { "reclaim", reclaim },
-        { "stall", stall },
-        { "no-false-accusation", no_false_accusation },
-        { "early-exit", early_exit },
-        { "revocation", revocation },
-        { "absent-rank", absent_rank },
-        { "conflicts", conflicts },
-        { "concurrent-jobs", concurrent_jobs },
-    };
-    run_named_case(cases, LENGTH(cases), argv[argc - 1]);
+    const struct test_case *chosen = chosen_case(argc, argv);
+    chosen->run();
     return 0;
 }

@@ -1,5 +1,4 @@
 /* shmcoll_mpi.h on any placement.    beside BATCHES LARGEST NODES [CHURN] */
-#include "coll/network.h"
 #include "shmcoll_mpi.h"
 #include "support/direct.h"
 
@@ -11,10 +10,8 @@ static void play_pair(shmcoll_comm *comm, uint64_t *seed, size_t largest)
     OK(shmcoll_comm_rank(comm, &rank));
     OK(shmcoll_comm_size(comm, &size));
     for (int i = 0; i < 2; i++) {
-        struct scenario scenario;
-        do
-            scenario = scenario_draw(draw(seed, 1 << 30), size, i ? largest : 20 * largest);
-        while (!network_handles(scenario.kind));
+        const struct scenario scenario =
+            scenario_draw(draw(seed, 1 << 30), size, i ? largest : 20 * largest);
         part_build(&parts[i], scenario, rank, NULL);
         OK(play_direct(&parts[i], comm, draw(seed, 2) ? PLAY_BLOCKING : PLAY_NONBLOCKING,
                        &requests[i]));
@@ -29,10 +26,8 @@ static void play_pair(shmcoll_comm *comm, uint64_t *seed, size_t largest)
 /* Longer than the pipeline of two leaders, and not a multiple of anything. */
 static void play_long_calls(shmcoll_comm *comm, int rank, int size)
 {
-    for (enum collective kind = BCAST; kind < COLLECTIVES; kind++) {
+    for (enum collective kind = 0; kind < COLLECTIVES; kind++) {
         struct part part;
-        if (!network_handles(kind))
-            continue;
         part_build(&part,
                    (struct scenario){ .seed = kind,
                                       .kind = kind,

@@ -1,35 +1,17 @@
-/* The interposer, case by case. The suite checks each one's report.    cases NAME */
-#include "support/expect.h"
+/* The interposer, case by case.    cases NAME | --list */
+#include "support/mpi_cases.h"
 
-#include <mpi.h>
 #include <pthread.h>
 #include <signal.h>
 #include <sys/wait.h>
 
-#define WORLD MPI_COMM_WORLD
-static int rank, size;
-
-static int count_ranks(MPI_Comm comm)
-{
-    int count = 0;
-    EXPECT(MPI_Allreduce(&(int){ 1 }, &count, 1, MPI_INT, MPI_SUM, comm) == MPI_SUCCESS);
-    return count;
-}
-
-static int class_of(int code)
-{
-    int class;
-    MPI_Error_class(code, &class);
-    return class;
-}
-
-static void plain(void)
+CASE(plain, .ranks = 2, ACCELERATES("2 of 2"))
 {
     EXPECT(count_ranks(WORLD) == size);
     MPI_Barrier(WORLD);
 }
 
-static void serves_host_traffic(void)
+CASE(serves_host_traffic, .ranks = 2, ACCELERATES("2 of 2"))
 {
     char *data = zeroed(4 * MIB, 1);
     MPI_Request request = MPI_REQUEST_NULL;
@@ -54,7 +36,7 @@ static void serves_host_traffic(void)
 }
 
 /* Each rank blocks in the host until its right neighbour's Wait has ended. */
-static void advances_in_background(void)
+CASE(advances_in_background, .ranks = 4, ACCELERATES("2 of 2"))
 {
     enum { COUNT = 1 << 20 };
     int *data = zeroed((size_t)2 * COUNT, sizeof *data),
@@ -91,7 +73,7 @@ static void *use_own_communicator(void *comm)
 }
 
 /* MPI_Comm_idup leaves the set-up to the threads' first calls. */
-static void threads(void)
+CASE(threads, .ranks = 2, ACCELERATES("800 of 800"), .uses_threads = true)
 {
     MPI_Comm comms[4];
     pthread_t workers[4];
@@ -117,18 +99,19 @@ static void hold_communicators(int live)
         MPI_Comm_free(&comms[i]);
 }
 
-static void many_communicators(void)
+CASE(many_communicators, .ranks = 2, ACCELERATES("1900 of 1900"))
 {
     hold_communicators(1900);
 }
 
-static void some_communicators(void)
+CASE(some_communicators, .ranks = 2, .environment = "SHMCOLL_MEMORY=4m",
+     .prints = "SHMCOLL_MEMORY is used up")
 {
     hold_communicators(60);
 }
 
 /* Handles are reused for communicators of other sizes. */
-static void churn(void)
+CASE(churn, .ranks = 2, ACCELERATES("100000 of 100000"), .needs = "time")
 {
     for (int i = 0; i < 100000; i++) {
         MPI_Comm comm;
@@ -138,7 +121,7 @@ static void churn(void)
     }
 }
 
-static void intercommunicator(void)
+CASE(intercommunicator, .ranks = 3, ACCELERATES("2 of 3"))
 {
     MPI_Comm half, inter, merged;
     MPI_Comm_split(WORLD, rank % 2, 0, &half);
@@ -148,7 +131,7 @@ static void intercommunicator(void)
     EXPECT(count_ranks(merged) == size);
 }
 
-static void erroneous_calls(void)
+CASE(erroneous_calls, .ranks = 2, ACCELERATES("1 of 2"), .needs = "checks")
 {
     int x[2] = { 0 }, y[2];
     MPI_Request request;
@@ -173,7 +156,8 @@ static void erroneous_calls(void)
     EXPECT(class_of(MPI_Wait(&copy, MPI_STATUS_IGNORE)) == MPI_ERR_REQUEST);
 }
 
-static void mismatch(void)
+CASE(mismatch, .ranks = 2, .fails = true,
+     .prints = "called (bcast .* allreduce|allreduce .* bcast)")
 {
     int x[2] = { 0 };
     if (rank == 0)
@@ -197,7 +181,7 @@ static int count_copies(MPI_Comm comm, int keyval, void *copies, void *in, void 
     return MPI_SUCCESS;
 }
 
-static void callbacks(void)
+CASE(callbacks, .ranks = 2, ACCELERATES("3 of 3"))
 {
     static int copies;
     int keyval;
@@ -210,8 +194,8 @@ static void callbacks(void)
     MPI_Comm_free(&comm);
 }
 
-/* Rank 0's callback runs only when its request lets go of the communicator. */
-static void late_callback(void)
+/* Under MPICH, rank 0's callback runs only when its request lets go of the communicator. */
+CASE(late_callback, .ranks = 2, ACCELERATES("3 of 3"))
 {
     int keyval, copies;
     MPI_Comm comm;
@@ -228,7 +212,7 @@ static void late_callback(void)
 }
 
 /* Rank 1 does neither until rank 0 has returned from both. */
-static void free_and_idup(void)
+CASE(free_and_idup, .ranks = 2, ACCELERATES("2 of 2"))
 {
     MPI_Comm comm, copy;
     MPI_Request request;
@@ -242,7 +226,7 @@ static void free_and_idup(void)
     EXPECT(count_ranks(copy) == size);
 }
 
-static void file_request(void)
+CASE(file_request, .ranks = 2, .prints = "ibarrier +1 +0")
 {
     static char data[1000];
     char path[256];
@@ -264,7 +248,7 @@ static void expect_whole(void *left, void *right, int *count, MPI_Datatype *type
     EXPECT(*count == 1500);
 }
 
-static void struct_as_bytes(void)
+CASE(struct_as_bytes, .ranks = 2, ACCELERATES("1 of 1"))
 {
     static char data[1500];
     MPI_Op op;
@@ -273,7 +257,7 @@ static void struct_as_bytes(void)
     MPI_Op_free(&op);
 }
 
-static void forks(void)
+CASE(forks, .ranks = 2, ACCELERATES("2 of 2"))
 {
     char *block;
     MPI_Alloc_mem(MIB, MPI_INFO_NULL, &block);
@@ -290,7 +274,7 @@ static void forks(void)
     plain();
 }
 
-static void beyond_2_gib(void)
+CASE(beyond_2_gib, .ranks = 2, ACCELERATES("1 of 1"), .needs = "time")
 {
     const size_t count = 2 * GIB / 8 + 3;
     int64_t *data = zeroed(count, sizeof *data);
@@ -306,7 +290,7 @@ static void beyond_2_gib(void)
     free(data);
 }
 
-static void one_bcast(void)
+CASE(one_bcast, .is_driven = true)
 {
     char *data = zeroed(16 * MIB, 1);
     data[16 * MIB - 1] = (char)rank;
@@ -316,7 +300,7 @@ static void one_bcast(void)
 }
 
 /* The leader stays out of MPI until a rank of the other node has left the barrier. */
-static void late_leader(void)
+CASE(late_leader, .is_driven = true)
 {
     char flag[256];
     snprintf(flag, sizeof flag, "%s/left-barrier", getenv("WORK"));
@@ -328,13 +312,13 @@ static void late_leader(void)
         usleep(1000);
 }
 
-static void short_block(void)
+CASE(short_block, .is_driven = true)
 {
     int mine[2] = { 0 }, all[8], counts[] = { 2, 2, 2, 2 }, displs[] = { 0, 2, 4, 6 };
     MPI_Gatherv(mine, rank == 2 ? 1 : 2, MPI_INT, all, counts, displs, MPI_INT, 0, WORLD);
 }
 
-static void death(void)
+CASE(death, .is_driven = true)
 {
     MPI_Barrier(WORLD);
     if (rank == size - 1)
@@ -342,7 +326,8 @@ static void death(void)
     count_ranks(WORLD);
 }
 
-static void stall(void)
+CASE(stall, .ranks = 2, .environment = "SHMCOLL_STALL_TIMEOUT=0.5",
+     .prints = "rank 1 .pid [0-9]+. has had no heartbeat")
 {
     const pid_t self = getpid();
     MPI_Barrier(WORLD);
@@ -355,7 +340,7 @@ static void stall(void)
     MPI_Barrier(WORLD);
 }
 
-static void spawn(void)
+CASE(spawn, .is_driven = true)
 {
     MPI_Comm inter, merged;
     char *arguments[] = { (char *)"spawn", NULL }, program[4096] = "";
@@ -370,9 +355,9 @@ static void spawn(void)
     MPI_Comm_disconnect(&inter);
 }
 
-static int sessions_only(void)
-{
 #if MPI_VERSION >= 4
+CASE(sessions_only, .ranks = 2, .starts_itself = true)
+{
     MPI_Session session;
     MPI_Group group;
     MPI_Comm comm;
@@ -383,47 +368,11 @@ static int sessions_only(void)
     EXPECT(count_ranks(comm) == size);
     MPI_Comm_free(&comm);
     MPI_Group_free(&group);
-    return MPI_Session_finalize(&session);
-#else
-    return 1;
-#endif
+    EXPECT(MPI_Session_finalize(&session) == MPI_SUCCESS);
 }
+#endif
 
 int main(int argc, char **argv)
 {
-    static const struct named_case cases[] = {
-        { "plain", plain },
-        { "host-traffic", serves_host_traffic },
-        { "background", advances_in_background },
-        { "threads", threads },
-        { "many-communicators", many_communicators },
-        { "some-communicators", some_communicators },
-        { "churn", churn },
-        { "intercommunicator", intercommunicator },
-        { "erroneous-calls", erroneous_calls },
-        { "mismatch", mismatch },
-        { "callbacks", callbacks },
-        { "late-callback", late_callback },
-        { "free-and-idup", free_and_idup },
-        { "file-request", file_request },
-        { "struct-as-bytes", struct_as_bytes },
-        { "forks", forks },
-        { "beyond-2-gib", beyond_2_gib },
-        { "one-bcast", one_bcast },
-        { "late-leader", late_leader },
-        { "short-block", short_block },
-        { "death", death },
-        { "stall", stall },
-        { "spawn", spawn },
-    };
-    const char *name = argv[argc - 1];
-    if (!strcmp(name, "sessions"))
-        return sessions_only();
-    int provided;
-    MPI_Init_thread(NULL, NULL, strcmp(name, "threads") ? MPI_THREAD_SINGLE : MPI_THREAD_MULTIPLE,
-                    &provided);
-    MPI_Comm_rank(WORLD, &rank);
-    MPI_Comm_size(WORLD, &size);
-    run_named_case(cases, LENGTH(cases), name);
-    return MPI_Finalize();
+    return run_under_mpi(chosen_case(argc, argv));
 }

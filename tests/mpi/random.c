@@ -1,11 +1,8 @@
 /*
  * Random collectives in all three forms, on the world and on shuffled splits, where ranks describe
- * the same data with different types.    random BATCHES LARGEST [SEED] [ACROSS_NODES]
- *
- * Across nodes it makes only the calls that are accelerated there, and only on the world.
+ * the same data with different types.    random BATCHES LARGEST [SEED]
  * Rank 0 prints the line with which the report must end.
  */
-#include "coll/network.h"
 #include "support/scenario.h"
 
 #include <mpi.h>
@@ -182,36 +179,23 @@ static void complete(MPI_Request *requests, uint64_t style)
     }
 }
 
-static void *from_mpi(size_t bytes)
-{
-    void *memory;
-    MPI_Alloc_mem((MPI_Aint)bytes, MPI_INFO_NULL, &memory);
-    return memory;
-}
-
-static void to_mpi(void *memory)
-{
-    MPI_Free_mem(memory);
-}
-
-static void play_batch(MPI_Comm *comms, uint64_t shared, uint64_t *own, size_t largest, bool across)
+static void play_batch(MPI_Comm *comms, uint64_t shared, uint64_t *own, size_t largest)
 {
     struct part parts[BATCH];
     MPI_Request requests[BATCH + 2];
     bool persistent[BATCH];
-    struct part_options options = { 1, 1, from_mpi, to_mpi };
+    struct part_options options = { 1, 1, malloc, free };
     for (int i = 0; i < BATCH; i++) {
-        MPI_Comm comm = comms[draw(&shared, across ? 1 : COMMS)];
+        MPI_Comm comm = comms[draw(&shared, COMMS)];
         int rank, size;
         MPI_Comm_rank(comm, &rank);
         MPI_Comm_size(comm, &size);
         struct scenario scenario;
         do
             scenario = scenario_draw(draw(&shared, 1 << 30), size, largest);
-        while (type_for(scenario.type) == MPI_DATATYPE_NULL || scenario.op == OP_AVG ||
-               (across && !network_handles(scenario.kind)));
+        while (type_for(scenario.type) == MPI_DATATYPE_NULL || scenario.op == OP_AVG);
         const bool user_op = scenario.kind >= REDUCE && scenario.op == OP_MATRIX;
-        enum form form = user_op || across ? BLOCKING : (enum form)(draw(&shared, 5) % 3);
+        enum form form = user_op ? BLOCKING : (enum form)(draw(&shared, 5) % 3);
         options.send_spread = 1 + draw(own, 2);
         options.recv_spread =
             1 + (scenario.kind < REDUCE ? draw(own, 2) : user_op * draw(&shared, 2));
@@ -256,7 +240,7 @@ int main(int argc, char **argv)
             MPI_Comm_split(MPI_COMM_WORLD, draw(&own, 4) == 0, (int)draw(&own, 5),
                            &comms[COMMS - 1]);
         play_batch(comms, scramble((uint64_t)(seed << 32 | batch)), &own,
-                   (size_t)argument(argc, argv, 2, 100000), argument(argc, argv, 4, 0));
+                   (size_t)argument(argc, argv, 2, 100000));
     }
     if (rank == 0)
         printf("shmcoll: accelerated %ld of %ld collective calls\n", calls, calls);

@@ -3,7 +3,6 @@
  * Each victim is killed at a random moment, or with seed 0 between calls. With any, it needs
  * Open MPI 5 with --with-ft ulfm.
  */
-#include "coll/network.h"
 #include "shmcoll_mpi.h"
 #include "support/direct.h"
 
@@ -51,8 +50,7 @@ static bool play_round(shmcoll_comm *comm, uint64_t seed)
     shmcoll_status status = SHMCOLL_SUCCESS;
     OK(shmcoll_comm_size(comm, &size));
     for (uint64_t call = 100 * seed; call < 100 * seed + 30 && !status; call++)
-        if (network_handles(scenario_draw(call, size, largest).kind))
-            status = play_checked(comm, call, largest);
+        status = play_checked(comm, call, largest);
     if (status)
         EXPECT_STATUS(status, SHMCOLL_ERR_PROC_FAILED, "");
     uint32_t all_well = !status;

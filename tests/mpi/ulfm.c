@@ -36,6 +36,10 @@ int main(int argc, char **argv)
     }
     const int class = barrier_class(MPI_COMM_WORLD);
     EXPECT(class == MPI_ERR_PROC_FAILED || class == MPI_ERR_REVOKED);
+    MPI_Group failed;
+    MPIX_Comm_get_failed(MPI_COMM_WORLD, &failed);
+    MPI_Group_size(failed, &count);
+    EXPECT(class == MPI_ERR_REVOKED || count == 1);
     MPIX_Comm_revoke(MPI_COMM_WORLD);
     EXPECT(MPIX_Comm_shrink(MPI_COMM_WORLD, &survivors) == MPI_SUCCESS);
     for (int round = 0; round < 100; round++) {

@@ -124,7 +124,7 @@ static void act(int rank)
 static struct buffer *buffer_of(int rank, size_t index)
 {
     const struct segment *segment = &node.ranks[0].segment;
-    return (struct buffer *)(segment_region(segment, rank) + index * segment->geometry.buffer);
+    return (struct buffer *)(segment_pool(segment, rank) + index * segment->geometry.buffer);
 }
 
 /* Leaves each rank only its spare buffer. */

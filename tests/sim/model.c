@@ -64,8 +64,7 @@ void observe_read(const struct channel *channel, int peer, const struct slot *sl
 static int place_ranks(const char *machine, bool scattered)
 {
     static struct topology topology;
-    setenv("HWLOC_SYNTHETIC", machine, 1);
-    EXPECT(topology_discover(&topology));
+    EXPECT(topology_discover(&topology, machine));
     int size = 0;
     while (topology.cpu[size].in[SHMCOLL_DOMAIN_CACHE] != NOWHERE)
         size++;

@@ -24,7 +24,8 @@ void node_create(struct node *node, int size, char *const *variables, const stru
         struct simulated_rank *self = &node->ranks[rank];
         self->segment = segment;
         self->segment.rank = rank;
-        self->comm = (shmcoll_comm){ .team = team_new(size), .rank = rank, .size = size };
+        self->comm =
+            (shmcoll_comm){ .team = team_new(size, &node->settings), .rank = rank, .size = size };
         OK(board_open(&self->segment, &self->stock, &self->comm.offer));
         for (int peer = 0; peer < size; peer++)
             self->comm.team->peers[peer].offer = board_first_offer(peer);
@@ -73,7 +74,7 @@ static struct side side_of(const struct part *part, const struct area *area, boo
 
 void node_begin(struct node *node, int rank, struct scenario scenario)
 {
-    static const struct binding binding = { SHMCOLL_IN_PLACE, shape_of, NULL, bind_op };
+    static const struct binding binding = { SHMCOLL_IN_PLACE, shape_of, NULL, bind_op, true };
     struct simulated_rank *self = &node->ranks[rank];
     struct part *part = &self->part;
     if (scenario.kind == ALLTOALLW) /* it differs only in how its arguments are read */

@@ -16,7 +16,8 @@ static void check_values(const struct settings *settings)
         const uint64_t value = settings->value[setting];
         char text[ERROR_TEXT];
         setting_format(text, sizeof text, setting, value);
-        EXPECT(!spec->most || (value >= spec->least && value <= spec->most));
+        EXPECT(!spec->most || (spec->automatic && !value) ||
+               (value >= spec->least && value <= spec->most));
         struct settings again = *settings;
         if (spec->kind != KIND_TEXT) {
             OK(settings_assign(&again, setting, text_of(text), FROM_ENVIRONMENT));

@@ -11,7 +11,7 @@
 
 int main(int argc, char **argv)
 {
-    shmcoll_comm *world, *alone;
+    shmcoll_comm *world, *own;
     unsigned pages[MAX_NUMA_NODES];
     long used = 0;
     OK(shmcoll_init(&world));
@@ -25,8 +25,8 @@ int main(int argc, char **argv)
     else
         EXPECT(used ==
                (argument(argc, argv, 1, 0) ? argument(argc, argv, 1, 0) : 1 << world->rank));
-    OK(shmcoll_comm_split_domain(world, SHMCOLL_DOMAIN_PACKAGE, 0, &alone));
-    EXPECT(alone->size == 1);
+    OK(shmcoll_comm_split_domain(world, SHMCOLL_DOMAIN_PACKAGE, 0, &own));
+    EXPECT(own->size == 1);
     OK(shmcoll_finalize(&world));
     return 0;
 }

@@ -13,24 +13,40 @@ done
 check "small slots and chunks, lending" with SHMCOLL_SLOT=64 SHMCOLL_CHUNK=4k SHMCOLL_LEND_FROM=4k 3 200 60000 3
 check "baseline kernels, huge pages" with SHMCOLL_KERNELS=baseline SHMCOLL_HUGE_PAGES=on 3 100 60000 4
 check "threads as ranks" "$BUILD/tests/api/random" 100 50000 5 4
-for name in bad-arguments same-bits progress requests communicators forks crowd-keeps-binding; do
-    check "$name" ranks 4 cases "$name"
+for list in $(algorithms 0); do
+    for n in 3 10; do
+        check "forcing ${list%%,*} and its like on $n ranks" with "SHMCOLL_ALGORITHM=$list" SHMCOLL_CHUNK=4k "$n" 40 $((400000 / n / n)) 5
+    done
 done
-check mismatches ranks 2 cases mismatches
-check memory-cap env SHMCOLL_MEMORY=8m "$SHMCOLL" launch -n 3 "$BUILD/tests/api/cases" memory-cap
+check "a synthetic topology" with "SHMCOLL_TOPOLOGY=package:2 l3cache:2 core:3 pu:1" 12 30 8000 6
+# shellcheck disable=SC2086 # the variables are separate words
+launched() { env $2 "$SHMCOLL" launch -n "$1" "${@:3}"; }
+for program in cases guest; do
+    registered "$BUILD/tests/api/$program" "$([[ -n ${SANITIZED:-} ]] || echo time)" launched
+done
 if (($(nproc) >= 2)); then
     check domains env HWLOC_SYNTHETIC="package:1 l3cache:$(nproc --all) pu:1" \
         taskset -c 0,1 "$SHMCOLL" launch -n 2 "$BUILD/tests/api/cases" domains
+    check crowd_keeps_binding taskset -c 0,1 "$SHMCOLL" launch -n 4 "$BUILD/tests/api/cases" crowd_keeps_binding
 fi
 [[ -n ${SANITIZED:-} ]] && return
 
-check soak ranks 4 cases soak
 check "64 ranks" ranks 64 random 15 3000
 check "256 ranks" ranks 256 random 3 200
 check "1,024 ranks" env SHMCOLL_JOIN_TIMEOUT=100 "$SHMCOLL" launch -n 1024 "$BUILD/examples/hello"
-check beyond-2-gib ranks 2 cases beyond-2-gib
-check large-heap-blocks ranks 2 cases large-heap-blocks
-check call-numbers-wrap ranks 2 cases call-numbers-wrap
+# as_ranks VARIABLE=VALUE...: two processes, with @ in the values standing for their ranks.
+as_ranks() {
+    env "${@//@/0}" "$BUILD/tests/api/guest" joins_another_launchers_ranks &
+    env "${@//@/1}" "$BUILD/tests/api/guest" joins_another_launchers_ranks && wait $!
+}
+. tests/mpi-env.sh
+check "under torchrun" prints 0 'rank 1 of 2' as_ranks TORCHELASTIC_RUN_ID=$$ LOCAL_RANK=@ LOCAL_WORLD_SIZE=2
+check "under srun" prints 0 'rank 1 of 2' as_ranks SLURM_JOB_ID=$$ SLURM_NODEID=3 SLURM_LOCALID=@ \
+    'SLURM_STEP_TASKS_PER_NODE=5(x3),2,1'
+for family in openmpi mpich; do
+    check "under $family's mpiexec" prints 0 'rank 2 of 3' "mpiexec.$family" -n 3 "$BUILD/tests/api/guest" joins_another_launchers_ranks
+done
+check "under an unknown launcher" prints fails 'PMI_SIZE says' as_ranks PMI_SIZE=2
 check "NUMA calls refused by seccomp" silent "$BUILD/tests/special/without_mbind" \
     env SHMCOLL_NUMA=interleave "$SHMCOLL" launch -n 3 "$BUILD/tests/api/random" 20 50000
 check "a limited address space" prlimit --as=2000000000 "$SHMCOLL" launch -n 2 "$BUILD/examples/hello"

@@ -11,7 +11,7 @@ start_hung_job() {
 
 status_names_the_late_rank() {
     start_hung_job
-    prints 0 'allreduce \(4 bytes\), call 2, waiting [0-9.]+ s for rank 1' "$SHMCOLL" status
+    prints 0 'allreduce \(4 bytes\) with SHMCOLL_SUM on SHMCOLL_INT32, call 2, waiting [0-9.]+ s for rank 1' "$SHMCOLL" status
     prints 0 'the others wait for rank 1' "$SHMCOLL" status
     prints 124 'heartbeat' timeout 1 "$SHMCOLL" status --watch=100ms
     "$SHMCOLL" status --json | /usr/bin/python3 -c \

@@ -7,9 +7,8 @@ leaves_nothing() {
     [[ $(ls -A /dev/shm) == "$before" ]] && ! grep '@shmcoll\.' /proc/net/unix
 }
 
-for name in death reclaim stall no-false-accusation early-exit revocation absent-rank conflicts concurrent-jobs; do
-    check "$name" "$BUILD/tests/api/failures" "$name"
-done
+alone() { "${@:3}"; }
+registered "$BUILD/tests/api/failures" "" alone
 LIMIT=600 check "random kills and stops" leaves_nothing "$BUILD/tests/api/chaos" "${CHAOS_ROUNDS:-100}"
 check "each failing call of set-up" "$BUILD/tests/special/setup_faults"
 check "the solver example loses a rank" prints 0 'pi is 3.141592654, computed by 3 ranks' \

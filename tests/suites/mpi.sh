@@ -4,6 +4,8 @@
 
 under() { "$mpiexec" -n "$1" env SHMCOLL_REPORT=1 "${@:2}"; }
 ranks() { under "$1" "$SHMCOLL" run "$programs/$2" "${@:3}"; }
+# shellcheck disable=SC2086 # the variables are separate words
+preloaded() { under "$1" $2 "$SHMCOLL" run "${@:3}"; }
 accelerates() { prints 0 "^shmcoll: accelerated $1 collective calls" "${@:2}"; }
 
 # The program prints the line that the report must also print.
@@ -67,30 +69,19 @@ test_mpi() {
     for n in 1 2 3 5; do
         check "random calls on $n ranks" all_accelerated ranks "$n" random $((n > 2 ? 40 : 300)) $((1000000 / n / n))
     done
-    check "binomial tree, lending" all_accelerated under 3 SHMCOLL_TREE=binomial SHMCOLL_LEND_FROM=4k \
+    check "binomial tree" all_accelerated under 3 SHMCOLL_TREE=binomial \
         "$SHMCOLL" run "$programs/random" 40 60000 2
     check "derived datatypes" all_accelerated ranks 2 datatypes 1000
     check "a healthy run is silent" silent "$mpiexec" -n 2 "$SHMCOLL" run "$programs/cases" plain
-    for name in host-traffic:2 background:2 threads:800 many-communicators:1900 churn:100000 forks:2 \
-        struct-as-bytes:1 free-and-idup:2 beyond-2-gib:1; do
-        check "${name%:*}" accelerates "${name#*:} of ${name#*:}" ranks 2 cases "${name%:*}"
+    for name in cases guest; do
+        registered "$programs/$name" "$family time ${NO_ARGUMENT_CHECKS:-checks}" preloaded
     done
-    check "background on 4 ranks" accelerates '2 of 2' ranks 4 cases background
-    check intercommunicator accelerates '2 of 3' ranks 3 cases intercommunicator
-    check late-callback accelerates '2 of 3' ranks 2 cases late-callback
-    check file-request prints 0 'ibarrier +1 +0' ranks 2 cases file-request
-    check callbacks accelerates '2 of 3' ranks 2 cases callbacks
-    [[ -n ${NO_ARGUMENT_CHECKS:-} ]] || check erroneous-calls accelerates '1 of 7' ranks 2 cases erroneous-calls
-    check mismatch prints fails 'called (bcast .* allreduce|allreduce .* bcast)' ranks 2 cases mismatch
     # The shell keeps the launcher from seeing the death, and so from ending the job for us.
     check "a death ends the job" prints_in_time 'rank 2 \(world rank 2, pid [0-9]+\) died' \
         "$mpiexec" -n 3 "$SHMCOLL" run --mpi "$family" sh -c "$programs/cases death || sleep 2"
-    check "a stall is named and awaited" prints 0 'rank 1 \(pid [0-9]+\) has had no heartbeat' \
-        under 2 SHMCOLL_STALL_TIMEOUT=0.5 "$SHMCOLL" run "$programs/cases" stall
-    check "the memory cap" prints 0 'SHMCOLL_MEMORY is used up' \
-        under 2 SHMCOLL_MEMORY=4m "$SHMCOLL" run "$programs/cases" some-communicators
     check "disabling everything" accelerates '0 of 2' under 2 SHMCOLL_DISABLE=all "$SHMCOLL" run "$programs/cases" plain
-    check "the full report" prints 0 'mean bytes' under 2 SHMCOLL_REPORT=full "$SHMCOLL" run "$programs/cases" plain
+    check "the full report" prints 0 'allreduce .* rabenseifner .1.' under 2 SHMCOLL_REPORT=full \
+        "SHMCOLL_ALGORITHM= Allreduce : Rabenseifner " "$SHMCOLL" run "$programs/cases" plain
     check "verify mode" prints 0 ' 0 calls differed' under 2 SHMCOLL_VERIFY=1 SHMCOLL_MPI="$family" \
         "$SHMCOLL" bench -t 1ms -s 8,100k
     check "tune" tunes
@@ -99,8 +90,8 @@ test_mpi() {
     check "and an unknown launcher" one_rank_differs fails 'every rank needs the preload' '' \
         env -u OMPI_COMM_WORLD_LOCAL_SIZE -u MPI_LOCALNRANKS
     check "conflicting settings" one_rank_differs 0 'SHMCOLL_RADIX is 4 on rank 1' "SHMCOLL_RADIX=4 $SHMCOLL run"
-    check "set-up fails on one rank" one_rank_differs 0 'cannot map the segment.*all calls go to the host' \
-        "prlimit --as=6000000000 $SHMCOLL run"
+    check "set-up fails on one rank" one_rank_differs 0 'ulimit -f.*all calls go to the host' \
+        "$SHMCOLL run" prlimit --fsize=100000000
     check "profilers stack, and verify mode sees a spoilt result" profilers_stack
     check "a script" accelerates '2 of 2' under 2 SHMCOLL_MPI="$family" "$SHMCOLL" run sh -c "ls / && $programs/cases plain"
     check "run keeps the exit status" prints 7 'libm.so.6:.*libshmcoll' env LD_PRELOAD=libm.so.6 \
@@ -127,7 +118,6 @@ fi
 for rank in 0 1; do
     check "each failing call of MPI_Init on rank $rank" each_call_of_init_fails $rank
 done
-check "sessions only" ranks 2 cases sessions
 check "the wrong family" prints fails 'needs libshmcoll-mpich.so' \
     under 2 LD_PRELOAD="$BUILD/lib/libshmcoll-openmpi.so" "$programs/cases" plain
 check "no two ranks share a node" prints 0 'no two ranks share a node' \

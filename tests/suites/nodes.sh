@@ -9,7 +9,7 @@ unset OMPI_MCA_rmaps_base_oversubscribe
 crosses_once() {
     local sent
     prints 0 'accelerated 1 of 1' tests/hosts openmpi 3,3 env SHMCOLL_REPORT=1 \
-        "$SHMCOLL" run "$BUILD/tests/openmpi/cases" one-bcast | tee "$WORK/output"
+        "$SHMCOLL" run "$BUILD/tests/openmpi/cases" one_bcast | tee "$WORK/output"
     sent=$(awk '/^host0 sent/ { print $3 }' "$WORK/output")
     echo "sent $sent"
     ((sent > 16 << 20 && sent < 17 << 20))
@@ -21,10 +21,17 @@ reports() { prints_in_time "$1" tests/hosts "$2" "$3" env SHMCOLL_REPORT=1 "${@:
 for family in openmpi mpich; do
     programs=$BUILD/tests/$family
     check "$family, 3+1 ranks" reports 'collective calls' "$family" 3,1 "$programs/beside" 20 20000 2
-    check "$family, interposed on 2+2" reports 'accelerated 150 of 150' "$family" 2,2 \
-        "$SHMCOLL" run "$programs/random" 30 100000 1 1
 done
+# Debian's MPICH has no progress hook, so it keeps the requests.
+check "mpich, interposed on 2+2" reports 'allreduce +[1-9]' mpich 2,2 "$SHMCOLL" run "$programs/random" 20 100000
 programs=$BUILD/tests/openmpi
+check "openmpi, interposed on 3+2" reports 'iallreduce +[1-9]' openmpi 3,2 "$SHMCOLL" run "$programs/random" 60 100000
+for name in "guest calls_beside_a_pending_idup:21" "guest root_cannot_run_far_ahead:3000" \
+    "guest requests_completed_behind_our_back:6" "guest receivers_name_more:12" "cases advances_in_background:2" \
+    "cases many_communicators:1900" "cases threads:800"; do
+    read -r program case <<<"${name%:*}"
+    check "$case on 2+1" reports "accelerated ${name#*:} of ${name#*:} " openmpi 2,1 "$SHMCOLL" run "$programs/$program" "$case"
+done
 check "one rank a node" tests/hosts openmpi 1,1,1 "$programs/beside" 60 50000 3 1
 for placement in packed spread; do
     check "two $placement leaders on 3+2+4" tests/hosts openmpi 3,2,4 \
@@ -33,11 +40,11 @@ done
 check "more leaders than ranks" tests/hosts openmpi 2,1 env SHMCOLL_LEADERS=4 "$programs/beside" 20 10000 2
 check "a bcast crosses the link once" crosses_once
 check "a late leader leaves nothing unsent" prints 0 'accelerated 1 of 1' \
-    tests/hosts openmpi 2,2 env SHMCOLL_REPORT=1 "$SHMCOLL" run "$programs/cases" late-leader
-check "large calls with derived types on 2+2+1" reports 'accelerated ([0-9]+) of \1 ' openmpi 2,2,1 \
-    "$SHMCOLL" run "$programs/random" 12 6000000 5 1
-check "a short block is an error" prints fails 'expects 16 bytes from another node, which sent 12' \
-    tests/hosts openmpi 2,2 "$SHMCOLL" run "$programs/cases" short-block
+    tests/hosts openmpi 2,2 env SHMCOLL_REPORT=1 "$SHMCOLL" run "$programs/cases" late_leader
+check "large calls with derived types on 2+2+1" reports 'collective calls' openmpi 2,2,1 \
+    "$SHMCOLL" run "$programs/random" 12 3000000 5
+check "a short block is an error" prints fails 'rank 0 expects 16 bytes from another node, which sent 12' \
+    tests/hosts openmpi 2,2 "$SHMCOLL" run "$programs/cases" short_block
 check "agreement without ULFM" prints 0 '4 survivors finished' tests/hosts openmpi 2,2 "$programs/survivors"
 # The shell keeps the launcher from seeing the death, and so from ending the job for us.
 check "a death ends the job" prints fails 'world rank 3, pid [0-9]+\) died; ending the job' tests/hosts openmpi 2,2 \

@@ -10,6 +10,9 @@ sanitized() {
 
 check "random calls" sanitized random 200 100000
 check "derived datatypes" sanitized datatypes 300
-for name in background threads many-communicators callbacks erroneous-calls; do
+for name in advances_in_background threads many_communicators callbacks erroneous_calls; do
     check "$name" sanitized cases "$name"
+done
+for name in requests_completed_behind_our_back type_and_op_freed_by_another_thread delete_callbacks; do
+    check "$name" sanitized guest "$name"
 done

@@ -53,18 +53,3 @@ static inline void *zeroed(size_t count, size_t size)
     EXPECT(memory);
     return memory;
 }
-
-/* A test program's cases, chosen by its first argument. */
-struct named_case {
-    const char *name;
-    void (*run)(void);
-};
-
-static inline void run_named_case(const struct named_case *cases, size_t count, const char *name)
-{
-    size_t i = 0;
-    while (i < count && strcmp(cases[i].name, name ? name : "") != 0)
-        i++;
-    EXPECT(i < count);
-    cases[i].run();
-}

@@ -22,3 +22,14 @@ static inline size_t shared_bytes(long *descriptors)
     closedir(folder);
     return bytes;
 }
+
+/* The number after `key` in a file, or without one its lines. */
+static inline long number_in(const char *path, const char *key)
+{
+    FILE *file = fopen(path, "r");
+    long count = 0;
+    for (char line[512]; file && fgets(line, sizeof line, file);)
+        count += !key ? 1 : strstr(line, key) == line ? strtol(line + strlen(key), NULL, 10) : 0;
+    EXPECT(file && fclose(file) == 0);
+    return count;
+}

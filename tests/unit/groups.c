@@ -108,7 +108,7 @@ static void check_against(const struct model *model, const struct model *other)
     OK(shmcoll_group_free(&sorted));
 }
 
-START_TEST(groups_match_plain_lists)
+UNIT_TEST(groups_match_plain_lists)
 {
     struct model pool[POOL] = { 0 };
     uint64_t random = 1;
@@ -124,9 +124,8 @@ START_TEST(groups_match_plain_lists)
     for (int i = 0; i < POOL; i++)
         OK(shmcoll_group_free(&pool[i].group));
 }
-END_TEST
 
-START_TEST(errors_name_the_index_and_value)
+UNIT_TEST(errors_name_the_index_and_value)
 {
     shmcoll_group *ten, *result = NULL;
     OK(shmcoll_group_dense(10, &ten));
@@ -144,9 +143,8 @@ START_TEST(errors_name_the_index_and_value)
     ck_assert_ptr_null(result);
     OK(shmcoll_group_free(&ten));
 }
-END_TEST
 
-START_TEST(strided_groups_store_no_members)
+UNIT_TEST(strided_groups_store_no_members)
 {
     shmcoll_group *all, *strided;
     OK(shmcoll_group_dense(INT_MAX, &all));
@@ -158,12 +156,4 @@ START_TEST(strided_groups_store_no_members)
     ck_assert_int_eq(all->size, INT_MAX);
     OK(shmcoll_group_free(&all));
     OK(shmcoll_group_free(&strided));
-}
-END_TEST
-
-void add_group_tests(TCase *tests)
-{
-    tcase_add_test(tests, groups_match_plain_lists);
-    tcase_add_test(tests, errors_name_the_index_and_value);
-    tcase_add_test(tests, strided_groups_store_no_members);
 }

@@ -39,7 +39,7 @@ static void check_fold(fold_kernel *kernel, shmcoll_type type, int op, uint64_t 
     ck_assert_msg(!memcmp(typed, expected, count * extent), "type %d, op %d", type, op);
 }
 
-START_TEST(kernels_match_scalar_code_at_any_count_and_alignment)
+UNIT_TEST(kernels_match_scalar_code_at_any_count_and_alignment)
 {
     const struct kernels *set = kernels_up_to((uint64_t)_i);
     for (shmcoll_type type = SHMCOLL_BYTE; (int)type < TYPES; type++)
@@ -49,10 +49,9 @@ START_TEST(kernels_match_scalar_code_at_any_count_and_alignment)
                 check_fold(set->fold[type][op], type, op, round << 32);
         }
 }
-END_TEST
 
 /* Every 16-bit value, and the floats at and around each tie. */
-START_TEST(halves_round_to_nearest_even)
+LOOP_TEST(halves_round_to_nearest_even, KERNELS_BASELINE, KERNELS_AVX512 + 1)
 {
     const struct kernels *set = kernels_up_to((uint64_t)_i);
     for (shmcoll_type type = SHMCOLL_FLOAT16; type <= SHMCOLL_BFLOAT16; type++)
@@ -74,10 +73,9 @@ START_TEST(halves_round_to_nearest_even)
             }
         }
 }
-END_TEST
 
 /* Every 16-bit value against infinity, which also makes NaNs of its own. */
-START_TEST(halves_keep_nans_and_infinities)
+LOOP_TEST(halves_keep_nans_and_infinities, KERNELS_BASELINE, KERNELS_AVX512 + 1)
 {
     enum { VALUES = 1 << 16 };
     static uint16_t values[VALUES], infinities[VALUES], results[VALUES];
@@ -98,9 +96,8 @@ START_TEST(halves_keep_nans_and_infinities)
             }
         }
 }
-END_TEST
 
-START_TEST(copies_move_exactly_their_bytes)
+LOOP_TEST(copies_move_exactly_their_bytes, KERNELS_BASELINE, KERNELS_AVX512 + 1)
 {
     static _Alignas(CACHE_LINE) char from[20000], to[20000];
     const struct kernels *set = kernels_up_to((uint64_t)_i);
@@ -115,15 +112,4 @@ START_TEST(copies_move_exactly_their_bytes)
             copies[kind](target, from + bytes % 67, bytes);
             EXPECT(!memcmp(target, from + bytes % 67, bytes) && !target[-1] && !target[bytes]);
         }
-}
-END_TEST
-
-void add_kernel_tests(TCase *tests)
-{
-    const int end = KERNELS_AVX512 + 1;
-    tcase_add_loop_test(tests, kernels_match_scalar_code_at_any_count_and_alignment,
-                        KERNELS_BASELINE, end);
-    tcase_add_loop_test(tests, halves_round_to_nearest_even, KERNELS_BASELINE, end);
-    tcase_add_loop_test(tests, halves_keep_nans_and_infinities, KERNELS_BASELINE, end);
-    tcase_add_loop_test(tests, copies_move_exactly_their_bytes, KERNELS_BASELINE, end);
 }

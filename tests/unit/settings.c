@@ -37,13 +37,12 @@ static const struct {
     { "SHMCOLL_STALL_TIMEOUT=2 min", SET_STALL_TIMEOUT, 120 * SECOND },
 };
 
-START_TEST(values_as_people_type_them)
+LOOP_TEST(values_as_people_type_them, 0, LENGTH(accepted))
 {
     ck_assert_uint_eq(read_one(accepted[_i].variable).value[accepted[_i].setting],
                       accepted[_i].value);
     ck_assert_str_eq(complaint, "");
 }
-END_TEST
 
 static const char *const refused[][2] = {
     { "SHMCOLL_NUMA=interleaved", "\"interleaved\" is not one of local, interleave, bind, off" },
@@ -56,15 +55,14 @@ static const char *const refused[][2] = {
     { "SHMCOLL_TUNING=/nonexistent", "cannot open it" },
 };
 
-START_TEST(wrong_values_are_named_and_change_nothing)
+LOOP_TEST(wrong_values_are_named_and_change_nothing, 0, LENGTH(refused))
 {
     const struct settings defaults = read_one("OTHER=1"), got = read_one(refused[_i][0]);
     ck_assert_msg(strstr(complaint, refused[_i][1]), "got: %s", complaint);
     ck_assert_mem_eq(got.value, defaults.value, sizeof got.value);
 }
-END_TEST
 
-START_TEST(tuning_file_as_windows_saves_it)
+UNIT_TEST(tuning_file_as_windows_saves_it)
 {
     struct settings settings = read_one("SHMCOLL_SLICE_FROM=1k");
     OK(tuning_parse(&settings,
@@ -74,23 +72,45 @@ START_TEST(tuning_file_as_windows_saves_it)
     ck_assert_uint_eq(settings.value[SET_SLICE_FROM], 1024);
     ck_assert_uint_eq(settings.host_sizes[BCAST], 7u << 13);
 }
-END_TEST
 
-START_TEST(damaged_tuning_file_applies_nothing)
+UNIT_TEST(damaged_tuning_file_applies_nothing)
 {
     struct settings settings = read_one("OTHER=1");
     ck_assert_refused(tuning_parse(&settings, text_of("shmcoll-tuning 1\nradix = 4\n\nchunk = x")),
                       "line 4: SHMCOLL_CHUNK=\"x\"");
-    ck_assert_refused(tuning_parse(&settings, text_of("shmcoll-tuning 2")), "version 1 only");
+    ck_assert_refused(tuning_parse(&settings, text_of("shmcoll-tuning 3")), "versions 1 to 2");
     ck_assert_refused(tuning_parse(&settings, text_of("")), "line 1");
     ck_assert_uint_eq(settings.value[SET_RADIX], 8);
 }
-END_TEST
 
-void add_settings_tests(TCase *tests)
+UNIT_TEST(version_1_as_tune_wrote_it)
 {
-    tcase_add_loop_test(tests, values_as_people_type_them, 0, LENGTH(accepted));
-    tcase_add_loop_test(tests, wrong_values_are_named_and_change_nothing, 0, LENGTH(refused));
-    tcase_add_test(tests, tuning_file_as_windows_saves_it);
-    tcase_add_test(tests, damaged_tuning_file_applies_nothing);
+    static struct settings settings;
+    OK(tuning_parse(&settings, text_of("shmcoll-tuning 1\n# Measured on 64 ranks.\nradix = 4\n"
+                                       "slice_from = 16384\nleaders = 2\nhost bcast = 8 - 16\n"
+                                       "host alltoallv = 0 - 0\n")));
+    ck_assert_uint_eq(settings.value[SET_RADIX], 4);
+    ck_assert_uint_eq(settings.value[SET_SLICE_FROM], 16 * KIB);
+    ck_assert_uint_eq(settings.value[SET_LEADERS], 2);
+    ck_assert_uint_eq(settings.host_sizes[BCAST], 3 << 4);
+    ck_assert_uint_eq(settings.host_sizes[ALLTOALLV], 1);
+}
+
+UNIT_TEST(rules_keep_their_shape_and_yield_to_the_variable)
+{
+    static struct settings settings;
+    OK(tuning_force(&settings, text_of(" Allreduce : Leader-Tree ,, bcast:tree")));
+    OK(tuning_parse(&settings, text_of("shmcoll-tuning 2\r\nShape = 8 Ranks on 1 node\r\n"
+                                       "algorithm allreduce:tree = 4 KiB - 64k\r\n"
+                                       "host scan = 0 - 8\r\nshape = any\r\nhost reduce = 8-8")));
+    const struct rule *rules = settings.rules;
+    ck_assert_uint_eq(settings.rule_count, 4);
+    ck_assert_str_eq(rules[0].algorithm, "leader_tree");
+    ck_assert(rules[2].from == 4 * KIB && rules[2].to == 64 * KIB && rules[2].ranks == 8);
+    ck_assert(rules[3].kind == SCAN && !*rules[3].algorithm && rules[3].nodes == 1);
+    ck_assert(settings.host_sizes[REDUCE] && !settings.host_sizes[SCAN]);
+    ck_assert_refused(tuning_force(&settings, text_of("bcast:tree,allreduce")),
+                      "after \"allreduce:\"");
+    ck_assert_refused(tuning_parse(&settings, text_of("shmcoll-tuning 2\nshape = 8")), "line 2");
+    ck_assert_uint_eq(settings.rule_count, 4);
 }

@@ -30,7 +30,7 @@ static int subtree(int rank)
     return count;
 }
 
-START_TEST(any_tree_spans_its_ranks_and_enters_each_cache_once)
+LOOP_TEST(any_tree_spans_its_ranks_and_enters_each_cache_once, 0, 30)
 {
     static struct place places[SHMCOLL_MAX_RANKS];
     uint64_t random = (uint64_t)_i << 32;
@@ -48,18 +48,10 @@ START_TEST(any_tree_spans_its_ranks_and_enters_each_cache_once)
         if (rank == root || place_compare(&places[rank], &places[routes[rank].parent]))
             ck_assert_int_eq(++entries[places[rank].in[SHMCOLL_DOMAIN_CACHE]], 1);
 }
-END_TEST
 
-START_TEST(radix_two_is_the_binomial_tree)
+LOOP_TEST(radix_two_is_the_binomial_tree, 2, 19)
 {
     trace_all(_i, (struct tree_plan){ 2, 2, NULL }, 0);
     for (int rank = 1; rank < _i; rank++)
         ck_assert_int_eq(routes[rank].parent, rank & (rank - 1));
-}
-END_TEST
-
-void add_tree_tests(TCase *tests)
-{
-    tcase_add_loop_test(tests, any_tree_spans_its_ranks_and_enters_each_cache_once, 0, 30);
-    tcase_add_loop_test(tests, radix_two_is_the_binomial_tree, 2, 19);
 }

@@ -4,10 +4,25 @@
 
 #include <check.h>
 
-void add_settings_tests(TCase *tests);
-void add_group_tests(TCase *tests);
-void add_kernel_tests(TCase *tests);
-void add_tree_tests(TCase *tests);
+struct unit_test {
+    const TTest **test;
+    int first, end;
+    struct unit_test *next;
+};
+
+extern struct unit_test *unit_tests;
+
+/* Each test registers itself. In a loop test, Check's `_i` runs from `first` to before `end`. */
+#define LOOP_TEST(name, first, end) \
+    static const TTest *name; \
+    static __attribute__((constructor)) void register_##name(void) \
+    { \
+        static struct unit_test own = { &(name), first, end, NULL }; \
+        own.next = unit_tests; \
+        unit_tests = &own; \
+    } \
+    START_TEST(name)
+#define UNIT_TEST(name) LOOP_TEST(name, 0, 1)
 
 #define ck_assert_refused(call, text) \
     do { \

@@ -1,0 +1,189 @@
+/*
+ * Joining by name. Rank 0 opens a door and the others find it. The outcome is one word in the
+ * segment, set once: by the last rank to enrol, or by the first that fails or runs out of time.
+ */
+#include "base/launcher.h"
+#include "comm/comm.h"
+#include "shm/door.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <unistd.h>
+
+enum { UNDECIDED, ALL_JOINED, FAILED_WITH /* plus the status */ };
+
+struct joining {
+    const char *name;
+    int rank, size;
+    uint64_t started, deadline;
+    struct job *job;
+    struct door door;
+};
+
+static bool decide(struct segment_header *header, uint32_t verdict)
+{
+    return atomic_compare_exchange_strong(&header->verdict, &(uint32_t){ UNDECIDED }, verdict);
+}
+
+/* Makes this thread's last error the job's, unless the outcome is settled. */
+static void fail_all(const struct joining *joining, shmcoll_status status)
+{
+    struct segment_header *header = joining->job->segment.header;
+    if (!decide(header, FAILED_WITH + (uint32_t)status))
+        return;
+    snprintf(header->explanation, sizeof header->explanation, "rank %d: %s", joining->rank,
+             shmcoll_last_error());
+    store_release(&header->explained, true);
+}
+
+static void idle(const struct joining *joining)
+{
+    if (joining->job && joining->rank == 0)
+        door_serve(&joining->door, joining->job->segment.mapping->file.fd, 1);
+    else
+        clock_sleep(
+            min_size(100 * MICROSECOND + (clock_now() - joining->started) / 16, 20 * MILLISECOND));
+}
+
+static shmcoll_status timed_out(const struct joining *joining, int absent)
+{
+    return fail(SHMCOLL_ERR_TIMEOUT, "rank %d did not join \"%.60s\" within %g s", absent,
+                joining->name, (double)(joining->deadline - joining->started) / (double)SECOND);
+}
+
+static shmcoll_status found_job(struct joining *joining)
+{
+    const int rival = door_search(joining->name, joining->started + 100 * MILLISECOND);
+    struct job *other = NULL;
+    const bool taken = rival >= 0 && job_attach(rival, 0, &other) == SHMCOLL_SUCCESS &&
+                       load_acquire(&other->segment.header->verdict) == UNDECIDED;
+    job_leave(other);
+    if (taken)
+        return fail(SHMCOLL_ERR_MISMATCH, "another rank 0 is gathering a job named \"%.60s\"",
+                    joining->name);
+    TRY(job_create(joining->size, &joining->job));
+    return door_open(&joining->door, joining->name);
+}
+
+static shmcoll_status find_job(struct joining *joining)
+{
+    for (; clock_now() < joining->deadline; idle(joining)) {
+        const int fd = door_search(joining->name, joining->deadline);
+        if (fd < 0)
+            continue;
+        TRY(job_attach(fd, joining->rank, &joining->job));
+        if (load_acquire(&joining->job->segment.header->verdict) != ALL_JOINED)
+            return SHMCOLL_SUCCESS;
+        job_leave(joining->job); /* an earlier job of this name, about to close its door */
+        joining->job = NULL;
+    }
+    return timed_out(joining, 0);
+}
+
+static void look_for_trouble(const struct joining *joining)
+{
+    const struct segment *segment = &joining->job->segment;
+    const bool late = clock_now() > joining->deadline;
+    /* Rank 0 watches everyone, and everyone watches rank 0. */
+    for (int rank = 0; rank < (joining->rank == 0 || late ? segment->size : 1); rank++) {
+        const enum member_state state = member_probe(segment, rank);
+        if (state > ALIVE)
+            fail_all(joining, fail(SHMCOLL_ERR_PROC_FAILED, "rank %d (pid %d) failed while joining",
+                                   rank, segment_member(segment, rank)->pid));
+        else if (state < ALIVE && late)
+            fail_all(joining, timed_out(joining, rank));
+    }
+    if (late)
+        fail_all(joining, fail(SHMCOLL_ERR_TIMEOUT, "a rank stopped while joining"));
+}
+
+static shmcoll_status await_verdict(struct joining *joining)
+{
+    struct segment_header *header = joining->job->segment.header;
+    for (; load_acquire(&header->verdict) == UNDECIDED; idle(joining))
+        look_for_trouble(joining);
+    const uint32_t verdict = load_acquire(&header->verdict);
+    if (verdict == ALL_JOINED)
+        return SHMCOLL_SUCCESS;
+
+    /* Rank 0 stays a little, so that latecomers learn the cause instead of timing out. */
+    const uint64_t leave_at = min_size(clock_now() + 2 * SECOND, joining->deadline + SECOND / 10);
+    while (clock_now() < leave_at &&
+           (!load_acquire(&header->explained) ||
+            (joining->rank == 0 && load_acquire(&header->arrived) < (uint32_t)header->size)))
+        idle(joining);
+    return fail((shmcoll_status)(verdict - FAILED_WITH), "%s",
+                load_acquire(&header->explained) ? header->explanation : "a rank failed to join");
+}
+
+static shmcoll_status join(struct joining *joining)
+{
+    TRY(joining->rank == 0 ? found_job(joining) : find_job(joining));
+    struct segment_header *header = joining->job->segment.header;
+    atomic_fetch_add(&header->arrived, 1);
+    const shmcoll_status status =
+        job_enrol(joining->job, joining->size, joining->rank, (struct host_hooks){ 0 });
+    if (status)
+        fail_all(joining, status);
+    else if (atomic_fetch_add(&header->enrolled, 1) + 1 == (uint32_t)joining->size)
+        decide(header, ALL_JOINED);
+    TRY(await_verdict(joining));
+    return status; /* a second claimant of a rank fails even if the rest made it */
+}
+
+shmcoll_status shmcoll_join(const char *name, int rank, int size, shmcoll_comm **world)
+{
+    REQUIRE(name);
+    REQUIRE(world);
+    *world = NULL;
+    if (size < 1 || size > SHMCOLL_MAX_RANKS)
+        return refuse("size %d is not from 1 to %d", size, SHMCOLL_MAX_RANKS);
+    if (rank < 0 || rank >= size)
+        return refuse("rank %d is outside a job of %d", rank, size);
+    const uint64_t now = clock_now(), timeout = settings_get()->value[SET_JOIN_TIMEOUT];
+    struct joining joining = { name, rank, size, now, now + timeout, NULL, { .fd = -1 } };
+    const shmcoll_status status = join(&joining);
+    door_close(&joining.door);
+    if (status) {
+        job_leave(joining.job);
+        return status;
+    }
+    job_open(joining.job);
+    *world = joining.job->world;
+    return SHMCOLL_SUCCESS;
+}
+
+shmcoll_status shmcoll_init(shmcoll_comm **world)
+{
+    const struct settings *settings = settings_get();
+    if (settings->text[SET_JOB])
+        return shmcoll_join(settings->text[SET_JOB], (int)settings->value[SET_RANK],
+                            (int)settings->value[SET_SIZE], world);
+    if (settings->value[SET_SIZE] > 1)
+        return refuse("SHMCOLL_SIZE is set, but SHMCOLL_JOB is not");
+    char name[48];
+    const struct launcher launcher = launcher_identify();
+    if (launcher.name && settings->source[SET_SIZE] == FROM_DEFAULT) {
+        snprintf(name, sizeof name, "%s %016" PRIx64, launcher.name, launcher.job);
+        return shmcoll_join(name, launcher.rank, launcher.size, world);
+    }
+    if (launcher_unknown_sign() && settings->source[SET_SIZE] == FROM_DEFAULT)
+        return refuse("%s says that a launcher started this process, but not which ranks share its "
+                      "host; use shmcoll_join, or set SHMCOLL_SIZE=1 to run alone",
+                      launcher_unknown_sign());
+    snprintf(name, sizeof name, "alone %d %llu", gettid(), (unsigned long long)clock_now());
+    return shmcoll_join(name, 0, 1, world);
+}
+
+shmcoll_status shmcoll_finalize(shmcoll_comm **world)
+{
+    REQUIRE(world);
+    REQUIRE(*world);
+    struct job *job = (*world)->job;
+    if (*world != job->world || job->host.progress)
+        return refuse("this communicator did not come from shmcoll_init or shmcoll_join");
+    if (!is_inherited(job->generation))
+        job_leave(job);
+    *world = NULL;
+    return SHMCOLL_SUCCESS;
+}

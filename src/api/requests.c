@@ -1,0 +1,120 @@
+/* The direct API's ways to start and complete requests. */
+#include "comm/request.h"
+
+static shmcoll_status check_live(const shmcoll_request *request)
+{
+    if (request && request_state(request) == REQUEST_FREE)
+        return refuse("this request has already been completed or freed");
+    if (request && is_inherited(request->comm->generation))
+        return refuse_inherited();
+    return SHMCOLL_SUCCESS;
+}
+
+static shmcoll_status check_all_live(size_t count, shmcoll_request *const *requests)
+{
+    if (count && !requests)
+        return refuse("the array of %zu requests is null", count);
+    for (size_t i = 0; i < count; i++)
+        if (check_live(requests[i]))
+            return refuse("requests[%zu]: %s", i, shmcoll_last_error());
+    return SHMCOLL_SUCCESS;
+}
+
+static bool is_started(const shmcoll_request *request)
+{
+    return request && request_state(request) >= REQUEST_ACTIVE;
+}
+
+static shmcoll_status collect(shmcoll_request **handle)
+{
+    shmcoll_request *request = *handle;
+    if (!request->persistent)
+        *handle = NULL;
+    return request_collect(request);
+}
+
+shmcoll_status shmcoll_start(shmcoll_request *request)
+{
+    REQUIRE(request);
+    TRY(check_live(request));
+    if (is_started(request))
+        return refuse("this request is active: complete it before starting it again");
+    request_start(request, request->op.kind);
+    return SHMCOLL_SUCCESS;
+}
+
+shmcoll_status shmcoll_test(shmcoll_request **request, int *done)
+{
+    REQUIRE(request);
+    REQUIRE(done);
+    TRY(check_live(*request));
+    *done = !*request || request_poll(*request, POLL_COLD);
+    if (!*done)
+        job_serve_others((*request)->comm->job);
+    return *done && is_started(*request) ? collect(request) : SHMCOLL_SUCCESS;
+}
+
+shmcoll_status shmcoll_wait(shmcoll_request **request)
+{
+    REQUIRE(request);
+    TRY(check_live(*request));
+    if (!is_started(*request))
+        return SHMCOLL_SUCCESS;
+    request_await(*request);
+    return collect(request);
+}
+
+shmcoll_status shmcoll_wait_all(size_t count, shmcoll_request **requests)
+{
+    TRY(check_all_live(count, requests));
+    shmcoll_status first = SHMCOLL_SUCCESS;
+    char cause[ERROR_TEXT];
+    for (size_t i = 0; i < count; i++) {
+        const shmcoll_status status = shmcoll_wait(&requests[i]);
+        if (status && !first) {
+            first = status;
+            memcpy(cause, shmcoll_last_error(), sizeof cause);
+        }
+    }
+    return first ? fail(first, "%s", cause) : SHMCOLL_SUCCESS;
+}
+
+shmcoll_status shmcoll_wait_any(size_t count, shmcoll_request **requests, int *index)
+{
+    REQUIRE(index);
+    TRY(check_all_live(count, requests));
+    *index = SHMCOLL_UNDEFINED;
+    struct waiter waiter = { 0 };
+    for (enum poll poll = POLL_HOT;;) {
+        struct job *job = NULL;
+        uint64_t progress = 0;
+        for (size_t i = 0; i < count; i++) {
+            if (!is_started(requests[i]))
+                continue;
+            if (request_poll(requests[i], poll)) {
+                *index = (int)i;
+                return collect(&requests[i]);
+            }
+            job = requests[i]->comm->job;
+            progress += load_relaxed(&requests[i]->comm->progress);
+        }
+        if (!job)
+            return SHMCOLL_SUCCESS;
+        poll = waiter_pause(&waiter, job, progress);
+    }
+}
+
+shmcoll_status shmcoll_request_free(shmcoll_request **request)
+{
+    REQUIRE(request);
+    const bool is_parents = *request && request_state(*request) != REQUEST_FREE &&
+                            is_inherited((*request)->comm->generation);
+    if (*request && !is_parents) {
+        TRY(check_live(*request));
+        if (is_started(*request))
+            return refuse("this request is active: complete it instead of freeing it");
+        request_release(*request);
+    }
+    *request = NULL;
+    return SHMCOLL_SUCCESS;
+}

@@ -1,0 +1,261 @@
+/* Joins the job in MPI_Init and leaves it in MPI_Finalize. All ranks succeed, or all fall back. */
+#include "mpi/internode/transport.h"
+#include "mpi/interpose/twins.h"
+#include "mpi/types/datatypes.h"
+#include "shm/door.h"
+
+#include <unistd.h>
+
+enum { HANDSHAKE_TAG = 32701, NEVER_SENT_TAG = 1 };
+
+struct interposer interposer = { .inactive = NOT_INITIALISED };
+static MPI_Request never_matched;
+
+/* Testing a receive drives every MPI's progress; a probe of one rank does not. */
+void host_progress(void)
+{
+    static _Atomic bool testing;
+    int done;
+    if (atomic_exchange_explicit(&testing, true, memory_order_acquire))
+        return;
+    host.Test(&never_matched, &done, MPI_STATUS_IGNORE);
+    store_release(&testing, false);
+}
+
+struct watchdog {
+    sem_t done;
+    uint64_t timeout;
+};
+
+/* Counts short waits, so that a suspended job does not time out. */
+static void *watch_handshake(void *argument)
+{
+    struct watchdog *watchdog = argument;
+    for (uint64_t waited = 0; waited < watchdog->timeout; waited += SECOND / 10) {
+        const struct timespec until = timespec_of(clock_now() + SECOND / 10);
+        if (sem_clockwait(&watchdog->done, CLOCK_MONOTONIC, &until) == 0)
+            return NULL;
+    }
+    say("rank %d waited %g s for the others to start shmcoll; every rank needs the preload, on "
+        "every node (or raise SHMCOLL_JOIN_TIMEOUT)",
+        interposer.world_rank, (double)watchdog->timeout / (double)SECOND);
+    _exit(1);
+}
+
+/* Unlike a collective, this cannot be matched by what a rank without the preload calls. */
+static bool shake_hands(bool all_came)
+{
+    struct watchdog watchdog = { .timeout = settings_get()->value[SET_JOIN_TIMEOUT] };
+    pthread_t thread;
+    sem_init(&watchdog.done, 0, 0);
+    const bool watched = !all_came && thread_start(&thread, watch_handshake, &watchdog) == 0;
+    const int code = host.Comm_create_group(host.world, interposer.world_group, HANDSHAKE_TAG,
+                                            &interposer.private_world);
+    sem_post(&watchdog.done);
+    if (watched)
+        pthread_join(thread, NULL);
+    sem_destroy(&watchdog.done);
+    return code == MPI_SUCCESS &&
+           host.Comm_set_errhandler(interposer.private_world, MPI_ERRORS_RETURN) == MPI_SUCCESS;
+}
+
+/* Holding the descriptor proves that memory is shared; an equal host name would not. */
+static shmcoll_status share_segment(MPI_Comm node, int rank, int size, struct job **job)
+{
+    struct door door = { .fd = -1 };
+    shmcoll_status status = SHMCOLL_SUCCESS;
+    if (rank == 0)
+        status = size > SHMCOLL_MAX_RANKS
+                     ? refuse("%d ranks on a node exceed the limit of %d", size, SHMCOLL_MAX_RANKS)
+                     : job_create(size, job);
+    if (rank == 0 && !status && size > 1)
+        status = door_open(&door, "mpi");
+    host.Bcast(&door.address, sizeof door.address, host.byte, 0, node);
+    if (rank > 0) {
+        const int fd =
+            door_knock(&door.address, clock_now() + settings_get()->value[SET_JOIN_TIMEOUT]);
+        status = fd >= 0
+                     ? job_attach(fd, rank, job)
+                     : fail(SHMCOLL_ERR_SYSTEM, "cannot reach the node's first rank over a Unix "
+                                                "socket; do they share a network namespace?");
+    }
+    MPI_Request all_knocked;
+    int done = host.Ibarrier(node, &all_knocked) != MPI_SUCCESS;
+    while (!done && host.Test(&all_knocked, &done, MPI_STATUS_IGNORE) == MPI_SUCCESS)
+        if (*job && door.fd >= 0)
+            door_serve(&door, (*job)->segment.mapping->file.fd, !done);
+        else if (!done)
+            clock_sleep(50 * MICROSECOND);
+    door_close(&door);
+    return status;
+}
+
+static shmcoll_status join_node(struct job **job)
+{
+    MPI_Comm node;
+    int rank, size;
+    if (host.Comm_split_type(interposer.private_world, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL,
+                             &node) != MPI_SUCCESS)
+        return fail(SHMCOLL_ERR_SYSTEM, "the MPI cannot tell which ranks share a node");
+    host.Comm_rank(node, &rank);
+    host.Comm_size(node, &size);
+    int lowest = interposer.world_rank;
+    host.Bcast(&lowest, sizeof lowest, host.byte, 0, node);
+    const shmcoll_status status = share_segment(node, rank, size, job);
+    host.Comm_free(&node);
+
+    uint64_t first[SETTINGS];
+    memcpy(first, settings_get()->value, sizeof first);
+    host.Bcast(first, sizeof first, host.byte, 0, interposer.private_world);
+    TRY(status);
+    TRY(settings_compare(settings_get()->value, interposer.world_rank, first));
+    TRY(job_enrol(
+        *job, size, interposer.world_rank,
+        (struct host_hooks){ host_progress, host_find_fault, host_abandon, &recovery_calls }));
+    (*job)->site.node = lowest;
+    TRY(comm_new(*job, 1, &interposer.alone));
+    return datatypes_start();
+}
+
+static enum outcome set_up_together(int world_size)
+{
+    struct job *job = NULL;
+    const shmcoll_status status = join_node(&job);
+    /* Under MAX, the lowest failing rank wins, and it alone speaks. */
+    const int own_failure = status ? world_size - interposer.world_rank : 0;
+    struct {
+        int failure, gpu;
+    } worst = { own_failure, gpu_in_use() };
+    if (host.Allreduce(MPI_IN_PLACE, &worst, 2, MPI_INT, MPI_MAX, interposer.private_world))
+        worst.failure = -1;
+    if (status && worst.failure == own_failure)
+        say("rank %d: %s; all calls go to the host MPI", interposer.world_rank,
+            shmcoll_last_error());
+    const enum outcome outcome = worst.failure ? SETUP_FAILED
+                                 : worst.gpu   ? GPU_PRESENT
+                                               : ACCELERATED;
+    if (outcome == ACCELERATED)
+        interposer.job = job;
+    else
+        job_leave(job);
+    return outcome;
+}
+
+static void make_private_self(void)
+{
+    MPI_Group self;
+    host.Group_incl(interposer.world_group, 1, &interposer.world_rank, &self);
+    host.Comm_create_group(interposer.private_world, self, HANDSHAKE_TAG, &interposer.private_self);
+    host.Comm_set_errhandler(interposer.private_self, MPI_ERRORS_RETURN);
+    host.Group_free(&self);
+}
+
+/* Open MPI would raise the answer on MPI_COMM_WORLD, so it is only asked whether it checks. */
+static void ask_about_aliases(void)
+{
+    int both[2] = { 0 };
+    const bool is_open_mpi = host.progress_register;
+    if (is_open_mpi && host.Bcast(both, -1, MPI_INT, 0, interposer.private_self))
+        interposer.aliasing = REDUCTIONS_REJECT_ALIASES;
+    else if (!is_open_mpi &&
+             host.Allgather(both, 2, MPI_INT, both, 2, MPI_INT, interposer.private_self))
+        interposer.aliasing = ALL_REJECT_ALIASES;
+}
+
+static void activate(struct job *job)
+{
+    make_private_self();
+    ask_about_aliases();
+    interposer.transport = transport_new_common();
+    host.Irecv(NULL, 0, host.byte, interposer.world_rank, NEVER_SENT_TAG, interposer.private_world,
+               &never_matched);
+    job_open(job);
+    interposer.alone->team->peers[0].offer = interposer.alone->offer;
+    comm_complete(interposer.alone, 0, 1, &interposer.alone);
+    comms_start();
+}
+
+static int decline_copy(MPI_Comm comm, int keyval, void *extra, void *in, void *out, int *copied)
+{
+    (void)comm, (void)keyval, (void)extra, (void)in, (void)out;
+    *copied = 0;
+    return MPI_SUCCESS;
+}
+
+static int stop(MPI_Comm self, int keyval, void *value, void *extra)
+{
+    (void)self, (void)keyval, (void)value, (void)extra;
+    struct job *job = interposer.job;
+    interposer.job = NULL;
+    interposer.inactive = NOT_INITIALISED;
+    if (job && is_inherited(job->generation))
+        return MPI_SUCCESS;
+    roll_call_end();
+    report_print(job);
+    if (job) {
+        comms_stop();
+        twins_stop();
+        host.Cancel(&never_matched);
+        host.Wait(&never_matched, MPI_STATUS_IGNORE);
+        job_leave(job);
+        transport_release(interposer.transport);
+        host.Comm_free(&interposer.private_self);
+    }
+    if (interposer.private_world != host.null_comm)
+        host.Comm_free(&interposer.private_world);
+    host.Group_free(&interposer.world_group);
+    return MPI_SUCCESS;
+}
+
+static void set_up(void)
+{
+    int world_size, keyval;
+    host.Comm_rank(host.world, &interposer.world_rank);
+    host.Comm_size(host.world, &world_size);
+    host.Comm_group(host.world, &interposer.world_group);
+    interposer.private_world = host.null_comm;
+    /* MPI_Finalize deletes the first attribute last, so the program's callbacks still have us. */
+    host.Comm_create_keyval(decline_copy, stop, &keyval, NULL);
+    host.Comm_set_attr(MPI_COMM_SELF, keyval, NULL);
+    host.Comm_free_keyval(&keyval);
+
+    const enum attendance attendance = roll_call_take(world_size);
+    interposer.inactive = attendance == ONE_IS_MISSING           ? PRELOAD_MISSING
+                          : !shake_hands(attendance == ALL_CAME) ? SETUP_FAILED
+                                                                 : set_up_together(world_size);
+    if (attendance == ALL_CAME) /* all have shaken hands, and so have heard the verdict */
+        roll_call_end();
+    if (interposer.job)
+        activate(interposer.job);
+}
+
+static void start(void)
+{
+    static bool started; /* a profiler's MPI_Init calls our PMPI_Init */
+    if (started || !host_open())
+        return;
+    started = true;
+    const uint64_t *setting = settings_get()->value;
+    interposer.attentive =
+        setting[SET_REPORT] || setting[SET_DISABLE] || setting[SET_VERIFY] || setting[SET_TUNING];
+    set_up(); /* whatever may fail is asked of our own communicators, not the program's */
+}
+
+INTERPOSE(Init, (int *argc, char ***argv), (argc, argv))
+{
+    roll_call_answer();
+    const int code = HOST(Init)(argc, argv);
+    if (code == MPI_SUCCESS)
+        start();
+    return code;
+}
+
+INTERPOSE(Init_thread, (int *argc, char ***argv, int required, int *provided),
+          (argc, argv, required, provided))
+{
+    roll_call_answer();
+    const int code = HOST(Init_thread)(argc, argv, required, provided);
+    if (code == MPI_SUCCESS)
+        start();
+    return code;
+}
