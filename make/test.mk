@@ -5,10 +5,10 @@ IN_PLACE = -L$(BUILD)/lib -Wl,-rpath,$(abspath $(BUILD)/lib)
 programs = $(patsubst %.c,$(BUILD)/%,$(wildcard $(1)/*.c))
 
 .PHONY: tests core-tests mpi-tests benchmarks
-tests: all core-tests mpi-tests benchmarks
+tests: all core-tests $(if $(findstring sanitize,$(CFLAGS)),,$(BUILD)/tests/sim/model) mpi-tests benchmarks
 benchmarks: all $(call programs,bench)
 core-tests: core $(call programs,tests/api) $(call programs,examples) $(BUILD)/tests/unit \
-    $(addprefix $(BUILD)/tests/sim/,faults model) \
+    $(addprefix $(BUILD)/tests/sim/,faults leaders) \
     $(addprefix $(BUILD)/tests/special/,placement setup_faults strangers without_mbind)
 
 $(BUILD)/obj/tests/%.o: LANGUAGE += -Itests
@@ -31,17 +31,29 @@ FAULTY := $(call objects,tests/support/faulty.c)
 $(BUILD)/tests/special/setup_faults: $(FAULTY)
 $(BUILD)/tests/special/setup_faults: WRAPS = $(WRAPPED:%=-Wl,--wrap=%)
 
-# The simulator's copy of the algorithms reports each message.
-OBSERVED := $(patsubst %.c,$(BUILD)/obj/observed/%.o,$(wildcard src/coll/*.c src/coll/*/*.c))
-$(BUILD)/obj/tests/sim/%.o: LANGUAGE += -DOBSERVE_MESSAGES
+# The simulator's copy of the protocol reports each message, and checks the invariants.
+PROTOCOL := $(filter src/coll/% src/hier/% src/shm/policy/% src/shm/channel.c src/shm/pool.c,$(CORE_SOURCES))
+SIMULATOR := $(call objects,tests/sim/cluster.c tests/sim/wires.c) $(SUPPORT) \
+    $(filter-out $(call objects,$(PROTOCOL)),$(CORE))
+$(BUILD)/obj/tests/sim/%.o: LANGUAGE += -DOBSERVE_MESSAGES -DCHECK_INVARIANTS
 $(BUILD)/obj/observed/%.o: %.c
 	@mkdir -p $(@D)
-	$(COMPILE) -DOBSERVE_MESSAGES -c $< -o $@
+	$(COMPILE) -DOBSERVE_MESSAGES -DCHECK_INVARIANTS -c $< -o $@
 
-$(BUILD)/tests/sim/%: $(BUILD)/obj/tests/sim/%.o $(BUILD)/obj/tests/sim/node.o $(SUPPORT) $(OBSERVED) \
-        $(filter-out $(BUILD)/obj/src/coll/%,$(CORE))
+$(BUILD)/tests/sim/%: $(BUILD)/obj/tests/sim/%.o $(SIMULATOR) $(PROTOCOL:%.c=$(BUILD)/obj/observed/%.o)
 	@mkdir -p $(@D)
-	$(LINK) $^ $(LIBS) -lm -o $@
+	$(LINK) $^ $(LIBS) -o $@
+
+# The model's copy reports every access; see tests/sim/watched.h.
+$(BUILD)/obj/watched/%.o: %.c
+	@mkdir -p $(@D)
+	gcc $(LANGUAGE) -Itests -O2 -g -w -MMD -MP -DOBSERVE_MESSAGES -DWATCHED -include sim/watched.h \
+	    -fsanitize=thread --param tsan-instrument-func-entry-exit=0 -c $< -o $@
+
+$(BUILD)/tests/sim/model: $(call objects,$(addprefix tests/sim/,model.c coherence.c cores.c hooks.c)) $(SIMULATOR) \
+        $(patsubst %.c,$(BUILD)/obj/watched/%.o,$(PROTOCOL) tests/sim/watched.c)
+	@mkdir -p $(@D)
+	$(LINK) $^ $(LIBS) -o $@
 
 $(BUILD)/tests/fuzz: tests/special/fuzz.c $(wildcard src/base/*)
 	@mkdir -p $(@D)

@@ -117,7 +117,7 @@ shmcoll_status shmcoll_comm_shrink(shmcoll_comm *comm, shmcoll_comm **survivors)
         return comm_duplicate(comm, survivors);
     shmcoll_comm *fresh = NULL;
     comm_new(comm->job, comm->size, &fresh);
-    struct agreement agreement = { .value = fresh ? fresh->offer : 0 };
+    struct agreement agreement = { .value = fresh ? fresh->board_id : 0 };
     const shmcoll_status status = agree(comm, &agreement);
     if (status) {
         comm_abandon(fresh, false);
@@ -128,7 +128,7 @@ shmcoll_status shmcoll_comm_shrink(shmcoll_comm *comm, shmcoll_comm **survivors)
         if (peer == comm->rank)
             rank = size;
         if (!bitmap_has(agreement.failed, (size_t)peer))
-            fresh->team->peers[size++].offer = agreement_value(&agreement, peer);
+            fresh->team->peers[size++].board_id = agreement_value(&agreement, peer);
     }
     /* Expelled since the agreement, we may have read the ballots of a later one. */
     if (check_not_expelled(comm)) {

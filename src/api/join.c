@@ -1,10 +1,10 @@
 /*
- * Joining by name. Rank 0 opens a door and the others find it. The outcome is one word in the
+ * Joining by name. Rank 0 opens a rendezvous and the others find it. The outcome is one word in the
  * segment, set once: by the last rank to enrol, or by the first that fails or runs out of time.
  */
 #include "base/launcher.h"
 #include "comm/comm.h"
-#include "shm/door.h"
+#include "shm/rendezvous.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -17,7 +17,7 @@ struct joining {
     int rank, size;
     uint64_t started, deadline;
     struct job *job;
-    struct door door;
+    struct rendezvous rendezvous;
 };
 
 static bool decide(struct segment_header *header, uint32_t verdict)
@@ -39,7 +39,7 @@ static void fail_all(const struct joining *joining, shmcoll_status status)
 static void idle(const struct joining *joining)
 {
     if (joining->job && joining->rank == 0)
-        door_serve(&joining->door, joining->job->segment.mapping->file.fd, 1);
+        rendezvous_serve(&joining->rendezvous, joining->job->segment.mapping->file.fd, 1);
     else
         clock_sleep(
             min_size(100 * MICROSECOND + (clock_now() - joining->started) / 16, 20 * MILLISECOND));
@@ -53,7 +53,7 @@ static shmcoll_status timed_out(const struct joining *joining, int absent)
 
 static shmcoll_status found_job(struct joining *joining)
 {
-    const int rival = door_search(joining->name, joining->started + 100 * MILLISECOND);
+    const int rival = rendezvous_search(joining->name, joining->started + 100 * MILLISECOND);
     struct job *other = NULL;
     const bool taken = rival >= 0 && job_attach(rival, 0, &other) == SHMCOLL_SUCCESS &&
                        load_acquire(&other->segment.header->verdict) == UNDECIDED;
@@ -62,19 +62,19 @@ static shmcoll_status found_job(struct joining *joining)
         return fail(SHMCOLL_ERR_MISMATCH, "another rank 0 is gathering a job named \"%.60s\"",
                     joining->name);
     TRY(job_create(joining->size, &joining->job));
-    return door_open(&joining->door, joining->name);
+    return rendezvous_open(&joining->rendezvous, joining->name);
 }
 
 static shmcoll_status find_job(struct joining *joining)
 {
     for (; clock_now() < joining->deadline; idle(joining)) {
-        const int fd = door_search(joining->name, joining->deadline);
+        const int fd = rendezvous_search(joining->name, joining->deadline);
         if (fd < 0)
             continue;
         TRY(job_attach(fd, joining->rank, &joining->job));
         if (load_acquire(&joining->job->segment.header->verdict) != ALL_JOINED)
             return SHMCOLL_SUCCESS;
-        job_leave(joining->job); /* an earlier job of this name, about to close its door */
+        job_leave(joining->job); /* an earlier job of this name, about to close its rendezvous */
         joining->job = NULL;
     }
     return timed_out(joining, 0);
@@ -143,7 +143,7 @@ shmcoll_status shmcoll_join(const char *name, int rank, int size, shmcoll_comm *
     const uint64_t now = clock_now(), timeout = settings_get()->value[SET_JOIN_TIMEOUT];
     struct joining joining = { name, rank, size, now, now + timeout, NULL, { .fd = -1 } };
     const shmcoll_status status = join(&joining);
-    door_close(&joining.door);
+    rendezvous_close(&joining.rendezvous);
     if (status) {
         job_leave(joining.job);
         return status;

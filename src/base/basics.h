@@ -1,6 +1,7 @@
 /* Small helpers that every layer uses. */
 #pragma once
 
+#include <assert.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stddef.h>
@@ -13,6 +14,13 @@
 #define likely(condition) __builtin_expect(!!(condition), 1)
 #define unlikely(condition) __builtin_expect(!!(condition), 0)
 #define LENGTH(array) (sizeof(array) / sizeof *(array))
+
+/* What the protocol relies on. The simulator and the sanitized build check it. */
+#ifdef CHECK_INVARIANTS
+#define INVARIANT(condition) assert(condition)
+#else
+#define INVARIANT(condition) ((void)sizeof(condition))
+#endif
 
 #define load_relaxed(word) atomic_load_explicit(word, memory_order_relaxed)
 #define load_acquire(word) atomic_load_explicit(word, memory_order_acquire)

@@ -11,7 +11,8 @@ enum trait {
     SCATTERS = 1 << 4,  /* a sender has a block for each, and a rank gets one */
     EXCHANGES = 1 << 5, /* each has a block for each */
     REDUCES = 1 << 6,
-    SCANS = 1 << 7
+    SCANS = 1 << 7,
+    NEIGHBOURLY = 1 << 8 /* its blocks are by edge of a graph, not by rank */
 };
 
 #define EACH_COLLECTIVE(X) \
@@ -31,7 +32,12 @@ enum trait {
     X(REDUCE_SCATTER, "reduce_scatter", REDUCES | SCATTERS | IRREGULAR) \
     X(REDUCE_SCATTER_BLOCK, "reduce_scatter_block", REDUCES | SCATTERS) \
     X(SCAN, "scan", REDUCES | SCANS) \
-    X(EXSCAN, "exscan", REDUCES | SCANS)
+    X(EXSCAN, "exscan", REDUCES | SCANS) \
+    X(NEIGHBOR_ALLGATHER, "neighbor_allgather", NEIGHBOURLY | GATHERS) \
+    X(NEIGHBOR_ALLGATHERV, "neighbor_allgatherv", NEIGHBOURLY | GATHERS | IRREGULAR) \
+    X(NEIGHBOR_ALLTOALL, "neighbor_alltoall", NEIGHBOURLY | EXCHANGES) \
+    X(NEIGHBOR_ALLTOALLV, "neighbor_alltoallv", NEIGHBOURLY | EXCHANGES | IRREGULAR) \
+    X(NEIGHBOR_ALLTOALLW, "neighbor_alltoallw", NEIGHBOURLY | EXCHANGES | IRREGULAR | TYPED)
 
 #define COLLECTIVE_NUMBER(kind, name, traits) kind,
 #define COLLECTIVE_NAME(kind, name, traits) name,
@@ -66,9 +72,10 @@ TRAIT_TEST(collective_has_root, ROOTED, ROOTED)
 TRAIT_TEST(is_irregular, IRREGULAR, IRREGULAR)
 TRAIT_TEST(is_typed, TYPED, TYPED)
 TRAIT_TEST(is_gather, GATHERS | ROOTED, GATHERS | ROOTED)
-TRAIT_TEST(is_allgather, GATHERS | ROOTED, GATHERS)
+TRAIT_TEST(is_allgather, GATHERS | ROOTED | NEIGHBOURLY, GATHERS)
 TRAIT_TEST(is_scatter, SCATTERS | REDUCES, SCATTERS)
-TRAIT_TEST(is_alltoall, EXCHANGES, EXCHANGES)
+TRAIT_TEST(is_alltoall, EXCHANGES | NEIGHBOURLY, EXCHANGES)
 TRAIT_TEST(is_reduction, REDUCES, REDUCES)
 TRAIT_TEST(is_reduce_scatter, SCATTERS | REDUCES, SCATTERS | REDUCES)
+TRAIT_TEST(is_neighbourly, NEIGHBOURLY, NEIGHBOURLY)
 TRAIT_TEST(is_scan, SCANS, SCANS)

@@ -1,15 +1,28 @@
 #include "coll/op.h"
 
-#include <assert.h>
-
 extern const struct algorithm allgather_direct, allreduce_tree, bcast_tree, blocks_tree,
     gather_direct, scatter_direct, alltoall_pairwise, rabenseifner, reduce_scatter_direct,
-    reduce_tree, scan_doubling;
+    reduce_tree, scan_doubling, alltoall_bruck, blocks_bundle, kernel_copy, two_level,
+    neighbours_direct;
 
 const struct algorithm *const node_algorithms[] = {
-    &bcast_tree,     &reduce_scatter_direct, &rabenseifner,      &reduce_tree,
-    &allreduce_tree, &scan_doubling,         &blocks_tree,       &gather_direct,
-    &scatter_direct, &allgather_direct,      &alltoall_pairwise, NULL,
+    &bcast_tree,
+    &reduce_scatter_direct,
+    &two_level,
+    &rabenseifner,
+    &reduce_tree,
+    &allreduce_tree,
+    &scan_doubling,
+    &blocks_bundle,
+    &alltoall_bruck,
+    &blocks_tree,
+    &kernel_copy,
+    &gather_direct,
+    &scatter_direct,
+    &allgather_direct,
+    &alltoall_pairwise,
+    &neighbours_direct,
+    NULL,
 };
 
 const struct algorithm *algorithm_named(const struct algorithm *const *registry,
@@ -54,7 +67,7 @@ const struct choice *selection_fill(struct selection *selection, const struct op
             continue;
         const struct sizes sizes = (*each)->preferred ? (*each)->preferred(op) : ALWAYS;
         defaults++;
-        assert(defaults <= MOST_DEFAULT_CHOICES);
+        INVARIANT(defaults <= MOST_DEFAULT_CHOICES);
         if (sizes.from <= sizes.to)
             *selection->end++ = (struct choice){ *each, sizes };
     }

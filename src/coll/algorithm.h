@@ -9,6 +9,7 @@ enum algorithm_flag {
     FOLDS_ONE_WAY = 1 << 0, /* its readers are slower than its writers, so lending gains nothing */
     MEETS_ALL = 1 << 1,     /* on a flat tree, a short call posts once and then hears from all */
     TAKES_SHORTER = 1 << 2, /* a receiver can go on with less than it asked for */
+    SENDS_TO_EACH = 1 << 4, /* many ranks read from one, or one from many, a message each */
     KEEPS_INPUT = 1 << 3    /* it overwrites what it has sent only after its reader has answered */
 };
 
@@ -44,7 +45,7 @@ struct choice {
     struct sizes sizes;
 };
 
-enum { MOST_DEFAULT_CHOICES = 4 }; /* for a collective */
+enum { MOST_DEFAULT_CHOICES = 5 }; /* for a collective */
 
 /* A communicator's table. A collective's rows are filled in at its first call. */
 struct selection {

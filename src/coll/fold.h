@@ -5,7 +5,7 @@
 
 INLINE char *scratch_part(const struct op *op, size_t part)
 {
-    return op->team->scratch + part * SEGMENT_CHUNKS * op_channel(op)->chunk;
+    return op->team->scratch + part * SLICED_CHUNKS * op_channel(op)->chunk;
 }
 
 /* The piece of the vector that the call is working on. */
@@ -91,7 +91,7 @@ INLINE bool fold_upward(struct op *op, uint64_t round, bool final)
     const struct route *route = op->route;
     const struct slot *slots[MAX_PEERS];
     struct peers parent;
-    struct letter letter;
+    struct outgoing outgoing;
     if (!route_has_children(route))
         return route->parent == NOBODY || send_operand(op, round, one_peer(&parent, route->parent));
     if (!all_arrived(op, round, &route->family, current_bytes(op), slots))
@@ -101,10 +101,10 @@ INLINE bool fold_upward(struct op *op, uint64_t round, bool final)
                      final);
         return true;
     }
-    if (!channel_open(op_channel(op), round, current_bytes(op), one_peer(&parent, route->parent),
-                      &letter))
+    if (!message_open(op_channel(op), round, current_bytes(op), one_peer(&parent, route->parent),
+                      &outgoing))
         return false;
-    fold_arrived(op, round, &route->family, slots, current_operand(op), letter.bytes, false);
-    channel_post(op_channel(op), &letter, op_channel(op)->signature);
+    fold_arrived(op, round, &route->family, slots, current_operand(op), outgoing.bytes, false);
+    message_post(op_channel(op), &outgoing, op_channel(op)->signature);
     return true;
 }

@@ -9,6 +9,8 @@ INLINE struct channel *op_channel(const struct op *op)
     return &op->team->channel;
 }
 
+static const struct peers everyone = { EVERYONE, NOT_LISTED, { 0 } };
+
 INLINE struct view plain_view(const char *base, size_t bytes)
 {
     return (struct view){ (char *)base, bytes, NULL };
@@ -46,12 +48,14 @@ INLINE size_t lendable_at(const struct op *op, const struct view *view, const st
     const bool pays =
         offset && (op->team->always_lend || deals_beyond_cache(op) ||
                    (bytes <= WITHIN_CACHE && !folds_one_way && readers->count != EVERYONE &&
-                    !channel_readers_are_far(op_channel(op), readers)));
+                    !readers_are_far(op_channel(op), readers)));
     return pays ? offset : 0;
 }
 
 INLINE enum flow flow_of(const struct op *op, const struct view *view)
 {
+    if (op->algorithm->flags & SENDS_TO_EACH && op_channel(op)->size > FEW_RANKS)
+        return FLOW_TO_EACH;
     if (view->shape)
         return FLOW_COMPUTED;
     const bool is_long = view->bytes > WINDOW * op_channel(op)->chunk;
@@ -65,17 +69,17 @@ INLINE bool send_piece(struct op *op, uint64_t round, const struct peers *reader
 {
     struct channel *channel = op_channel(op);
     const size_t lent = unchanging && bytes ? lendable_at(op, view, readers) : 0;
-    struct letter letter;
-    if (!channel_open_for(channel, round, bytes, lent ? lent + start : 0, flow_of(op, view),
-                          readers, &letter))
+    struct outgoing outgoing;
+    if (!message_open_for(channel, round, bytes, lent ? lent + start : 0, flow_of(op, view),
+                          readers, &outgoing))
         return false;
     if (lent)
         op->cursor.lent = true;
-    else if (letter.streams)
-        kernels->stream(letter.bytes, view->base + start, bytes);
+    else if (outgoing.streams)
+        kernels->stream(outgoing.bytes, view->base + start, bytes);
     else
-        view_read(view, start, bytes, letter.bytes);
-    channel_post(channel, &letter, signature);
+        view_read(view, start, bytes, outgoing.bytes);
+    message_post(channel, &outgoing, signature);
     return true;
 }
 
@@ -109,11 +113,11 @@ INLINE bool receive_piece(struct op *op, uint64_t round, int peer, const struct 
                           size_t start, size_t bytes, uint64_t signature)
 {
     struct channel *channel = op_channel(op);
-    const struct slot *slot = channel_peek(channel, peer, round, signature, bytes);
+    const struct slot *slot = message_peek(channel, peer, round, signature, bytes);
     if (!slot)
         return false;
     deliver_piece(op, view, start, bytes, channel_bytes(channel, slot), slot_was_streamed(slot));
-    channel_release(channel, peer, slot, bytes);
+    message_release(channel, peer, slot, bytes);
     return true;
 }
 
@@ -125,7 +129,7 @@ INLINE bool all_arrived(struct op *op, uint64_t round, const struct peers *peers
     bool arrived = true; /* no early exit, so that the cache misses overlap */
     for (unsigned i = 0; i < peers->count; i++)
         if (i != peers->self) {
-            slots[i] = channel_peek(channel, peers->rank[i], round, channel->signature, bytes);
+            slots[i] = message_peek(channel, peers->rank[i], round, channel->signature, bytes);
             arrived &= slots[i] != NULL;
         }
     return arrived;
@@ -136,7 +140,7 @@ INLINE void release_all(struct op *op, uint64_t round, const struct peers *peers
 {
     for (unsigned i = 0; i < peers->count; i++)
         if (i != peers->self)
-            channel_release(op_channel(op), peers->rank[i], slots[i], bytes);
+            message_release(op_channel(op), peers->rank[i], slots[i], bytes);
     channel_consumed(op_channel(op), round);
 }
 

@@ -25,12 +25,12 @@ bool failed_step(struct op *op)
     return false;
 }
 
-void op_visit_shapes(const struct op *op, int ranks, void (*visit)(const struct shape *))
+void op_visit_shapes(const struct op *op, void (*visit)(const struct shape *))
 {
     const struct blocks *sides[] = { &op->send, &op->recv };
     for (size_t i = 0; i < LENGTH(sides); i++) {
         visit(sides[i]->first.shape);
-        for (int rank = 0; is_irregular(op->kind) && sides[i]->each && rank < ranks; rank++)
-            visit(sides[i]->each[rank].shape);
+        for (int block = 0; block < sides[i]->listed; block++)
+            visit(sides[i]->each[block].shape);
     }
 }

@@ -18,9 +18,9 @@ struct position {
 struct cursor {
     struct position in, out;
     size_t copied; /* of this rank's own block */
-    size_t done;   /* of the whole, where an algorithm repeats in segments */
+    size_t done;   /* of the whole, where an algorithm repeats in pieces */
     unsigned phase;
-    bool sent_all, received_all;
+    bool sent_all, received_all, last_was_short;
     bool lent; /* others are reading the caller's buffer */
 };
 
@@ -58,7 +58,7 @@ INLINE bool op_step(struct op *op)
         return false;
     if (unlikely(op->cursor.lent) && !op_await_borrowers(op))
         return false;
-    channel_end(&op->team->channel);
+    messages_end_call(&op->team->channel);
     return true;
 }
 
@@ -70,8 +70,8 @@ bool failed_step(struct op *op);
 COLD bool op_accept_shorter(struct op *op);
 COLD void say_shorter_once(enum collective kind, int rank, size_t sent, size_t expected);
 
-/* Visits the shapes of the caller's buffers, on a communicator of `ranks`. Some may be NULL. */
-void op_visit_shapes(const struct op *op, int ranks, void (*visit)(const struct shape *));
+/* Visits the shapes of the caller's buffers, some of which may be NULL. */
+void op_visit_shapes(const struct op *op, void (*visit)(const struct shape *));
 
 INLINE bool op_may_have_shapes(const struct op *op, enum collective kind)
 {

@@ -40,7 +40,7 @@ void plan_reduction(struct op *op, bool folds_once, size_t limit)
 
     const size_t user_bytes = op->reducer.kernel ? 0 : reducer_plan(&op->reducer);
     if ((op->staged_result || op->operand.shape || user_bytes) &&
-        !team_reserve_scratch(team, team->channel.chunk * 2 * SEGMENT_CHUNKS + user_bytes))
+        !team_reserve_scratch(team, team->channel.chunk * 2 * SLICED_CHUNKS + user_bytes))
         op->step = failed_step;
 }
 

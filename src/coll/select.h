@@ -3,7 +3,7 @@
 
 #include "coll/op.h"
 
-enum { SEGMENT_CHUNKS = 8 }; /* a sliced reduction works on this much at a time, to stay in L2 */
+enum { SLICED_CHUNKS = 8 }; /* a sliced reduction works on this much at a time, to stay in L2 */
 
 /* Turns a 16-bit floating reduction into one on floats, so that partial results stay exact. */
 void op_widen(struct op *op);
@@ -24,6 +24,13 @@ INLINE size_t even_piece(size_t bytes, size_t limit)
         return limit;
     const size_t pieces = (bytes + limit - 1) / limit;
     return min_size(limit, round_up((bytes + pieces - 1) / pieces, CACHE_LINE));
+}
+
+/* Where a rank reads from all others, the pages that it maps must not add up to much. */
+INLINE size_t piece_among_all(const struct team *team)
+{
+    const size_t ranks = (size_t)team->channel.size, chunk = team->channel.chunk;
+    return ranks <= FEW_RANKS ? chunk : min_size(chunk, max_size(4 * KIB, 8 * MIB / ranks & -KIB));
 }
 
 /* Several pieces let the reader's copy overlap the writer's, if both have a CPU. */

@@ -29,7 +29,7 @@ static struct view *block_from(struct op *op, int peer)
 bool op_accept_shorter(struct op *op)
 {
     struct channel *channel = &op->team->channel;
-    const uint64_t theirs = channel->mismatched_signature & ~(uint64_t)CARRIAGE_BITS;
+    const uint64_t theirs = channel->mismatched_signature & ~(uint64_t)MODE_BITS;
     const size_t sent = signature_bytes(theirs);
     if (!channel->fault_is_local || channel->mismatched_peer == NOBODY ||
         !channel->sizes_may_differ || signature_resized(channel->signature, sent) != theirs ||

@@ -12,14 +12,14 @@ static bool send_slices(struct op *op, uint64_t round, size_t start, size_t stri
                           piece_at(slice, start, stride), channel->signature,
                           !op->in_place || op->algorithm->flags & KEEPS_INPUT);
     }
-    struct letter letter;
-    if (!channel_open(channel, round, others * stride, &stage->peers, &letter))
+    struct outgoing outgoing;
+    if (!message_open(channel, round, others * stride, &stage->peers, &outgoing))
         return false;
     for (unsigned i = 0; i < others; i++) {
         const struct view *slice = &stage->slices[i + (i >= stage->peers.self)];
-        view_read(slice, start, piece_at(slice, start, stride), letter.bytes + i * stride);
+        view_read(slice, start, piece_at(slice, start, stride), outgoing.bytes + i * stride);
     }
-    channel_post(channel, &letter, channel->signature);
+    message_post(channel, &outgoing, channel->signature);
     return true;
 }
 

@@ -10,6 +10,7 @@ struct team *team_new(int capacity, const struct settings *settings)
     if (team) {
         team->scratch = NULL;
         team->scratch_bytes = 0;
+        team->neighbourhood = NULL;
     }
     return team;
 }
@@ -36,8 +37,10 @@ void team_drop_scratch(struct team *team)
 
 void team_free(struct team *team)
 {
-    if (team)
+    if (team) {
         free(team->scratch);
+        free(team->neighbourhood);
+    }
     free(team);
 }
 
@@ -60,9 +63,11 @@ static bool is_in_rank_order(const struct tree *tree)
 void team_connect(struct team *team, const struct segment *segment, const struct settings *settings,
                   int rank, int size)
 {
-    channel_init(&team->channel, segment, team->peers, rank, size);
+    channel_init(&team->channel, segment, team->peers, team->sent, rank, size);
+    memset(&team->policy, 0, sizeof team->policy);
+    team->kernel_copies_refused = team->peers_may_write = false;
     team->crowded = node_is_crowded(segment);
-    team->channel.pace.enabled = !team->crowded;
+    team->policy.pace.enabled = !team->crowded;
     team->slice_from = settings->value[SET_SLICE_FROM];
     if (size == 2) /* slicing then saves no transfer, only arithmetic */
         team->slice_from *= 16;
@@ -75,7 +80,7 @@ void team_connect(struct team *team, const struct segment *segment, const struct
     selection_init(&team->selection, node_algorithms, settings, size, 1, table);
     struct place *places = (struct place *)(table + selection_storage_bytes(settings));
     for (int peer = 0; peer < size; peer++)
-        places[peer] = segment_member(segment, offer_member(team->peers[peer].offer))->place;
+        places[peer] = segment_member(segment, board_member(team->peers[peer].board_id))->place;
     struct tree_plan plan = tree_plan_for(settings, places, size,
                                           team->crowded && !segment->header->topology.is_synthetic);
     uint16_t *storage = (uint16_t *)(places + size);

@@ -2,8 +2,10 @@
 #pragma once
 
 #include "coll/algorithm.h"
+#include "coll/neighbourhood.h"
 #include "coll/tree.h"
 #include "data/view.h"
+#include "shm/policy/messages.h"
 
 enum { ALGORITHM_STATE_BYTES = 1024 };
 
@@ -19,10 +21,15 @@ struct span {
 
 struct team {
     struct channel channel;
+    struct policy policy;
+    struct sent sent[RING];
     struct tree *ordered; /* in rank order, for operations that do not commute */
     size_t slice_from, lend_from;
     size_t inline_below; /* plain reductions shorter than this skip the table */
     bool always_tree, always_lend;
+    bool kernel_copies_refused; /* a try has failed */
+    bool peers_may_write;       /* no rank can be expelled, and then wake up to do it */
+    struct neighbourhood *neighbourhood;
     bool crowded; /* the node's ranks outnumber its CPUs */
     char *scratch;
     size_t scratch_bytes;
@@ -32,6 +39,8 @@ struct team {
     void *state;         /* the running algorithm's own, ALGORITHM_STATE_BYTES long */
     struct peer peers[]; /* followed by the state, the table and the trees' storage */
 };
+
+_Static_assert(offsetof(struct team, policy) == sizeof(struct channel), "see policy_of");
 
 /* Room for up to `capacity` ranks, or NULL. */
 struct team *team_new(int capacity, const struct settings *settings);

@@ -119,6 +119,7 @@ void tree_build(struct tree *tree, int rank, int size, struct tree_plan plan, ui
     tree->rank = rank;
     tree->size = size;
     tree->radix = plan.radix;
+    tree->places = plan.places;
     for (int i = 0; i < size; i++)
         tree->order[i] = (uint16_t)i;
     if (plan.places)

@@ -1,9 +1,9 @@
 /*
- * The one tree. Ranks stand in a line, neighbours sharing a cache, then a NUMA node, then a
- * package. The line is cut into nested ranges. A range's leader is the root if it holds the
+ * The one tree. Ranks are put in an order, neighbours sharing a cache, then a NUMA node, then a
+ * package. That order is cut into nested ranges. A range's leader is the root if it holds the
  * root, and otherwise its first rank; its children lead the other ranges inside it.
  *
- * So a payload enters each domain once for any root, and operands meet in the line's order.
+ * So a payload enters each domain once for any root, and operands meet in that order.
  */
 #pragma once
 
@@ -19,8 +19,8 @@ enum {
 /* A rank's part of the tree, for one root. */
 struct route {
     int root, parent;              /* the parent may be NOBODY */
-    uint16_t parent_start;         /* where the parent's subtree begins in the line */
-    struct peers family;           /* this rank and its children, in the line's order */
+    uint16_t parent_start;         /* where the parent's subtree begins in the order */
+    struct peers family;           /* this rank and its children, in the tree's order */
     uint16_t start[MAX_PEERS + 1]; /* where each one's share of the subtree begins, and the end */
 };
 
@@ -31,10 +31,11 @@ struct level {
 };
 
 struct tree {
-    uint16_t *order, *position; /* rank by place in the line, and the reverse */
+    uint16_t *order, *position; /* rank by position, and the reverse */
     int rank, size, depth, radix;
-    bool flat;        /* one cut, into single ranks */
-    struct peers top; /* the outermost leaders of the rootless route */
+    const struct place *places; /* as planned */
+    bool flat;                  /* one cut, into single ranks */
+    struct peers top;           /* the outermost leaders of the rootless route */
     struct route rootless, routes[CACHED_ROUTES];
     struct level levels[MAX_DEPTH]; /* outermost first */
 };

@@ -42,6 +42,14 @@ shmcoll_status check_whole_operands(const struct op *op, int ranks)
     return SHMCOLL_SUCCESS;
 }
 
+shmcoll_status views_reserve(struct view_store *views, size_t count)
+{
+    free(views->each);
+    views->each = malloc(count * sizeof *views->each);
+    views->count = views->each ? count : 0;
+    return views->each ? SHMCOLL_SUCCESS : out_of_memory();
+}
+
 shmcoll_status call_check(enum collective kind, const struct call *call, shmcoll_comm *comm,
                           const struct binding *binding, struct op *op)
 {
@@ -52,6 +60,8 @@ shmcoll_status request_prepare_persistent(shmcoll_request **result, enum collect
                                           const struct call *call, shmcoll_comm *origin,
                                           shmcoll_comm *own, const struct binding *binding)
 {
+    if (is_neighbourly(kind))
+        own->team->neighbourhood = or_abort(neighbourhood_copy(origin->team->neighbourhood));
     const shmcoll_status status = request_prepare(result, kind, call, own, binding);
     if (status) {
         comm_release(own);

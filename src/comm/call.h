@@ -102,13 +102,14 @@ INLINE shmcoll_status one_block(const struct draft *draft, struct blocks *blocks
 }
 
 INLINE shmcoll_status listed_blocks(const struct draft *draft, struct blocks *blocks,
-                                    const struct side *side, struct view *views, bool typed)
+                                    const struct side *side, struct view *views, int listed,
+                                    bool typed)
 {
     if (unlikely(!side->counts.values || !side->displs.values || (typed && !side->types)))
         return refuse_for(FLAW_OTHER, "an array of counts, displacements or types is null");
     const struct binding *binding = draft->binding;
     const struct shape *common = typed ? NULL : binding->shape_of(side->type);
-    for (int rank = 0; rank < draft->comm->size; rank++) {
+    for (int rank = 0; rank < listed; rank++) {
         const int64_t count = number_at(side->counts, rank);
         const struct shape *shape = count == 0 ? &basic_shapes[SHMCOLL_BYTE]
                                     : typed ? binding->shape_of(binding->type_at(side->types, rank))
@@ -121,21 +122,48 @@ INLINE shmcoll_status listed_blocks(const struct draft *draft, struct blocks *bl
         blocks->total += views[rank].bytes;
     }
     blocks->each = views;
+    blocks->listed = listed;
     return SHMCOLL_SUCCESS;
 }
 
-/* A block for every rank. `which` is 0 for the sending side and 1 for the receiving one. */
+/* The most blocks that one side of a call can have. */
+INLINE int most_blocks(const shmcoll_comm *comm, enum collective kind)
+{
+    const struct neighbourhood *graph = comm->team->neighbourhood;
+    return is_neighbourly(kind) ? graph->sources + graph->targets : comm->size;
+}
+
+/* A block for every rank or edge. `which` is 0 for the sending side and 1 for the receiving one. */
 INLINE shmcoll_status all_blocks(const struct draft *draft, enum collective kind,
                                  struct blocks *blocks, const struct side *side, int which)
 {
+    const struct neighbourhood *graph = draft->comm->team->neighbourhood;
+    const int count = !is_neighbourly(kind) ? draft->comm->size
+                      : which               ? graph->sources
+                                            : graph->targets;
     if (is_irregular(kind))
         return listed_blocks(draft, blocks, side,
-                             draft->views + (ptrdiff_t)which * draft->comm->size, is_typed(kind));
+                             draft->views + (ptrdiff_t)which * most_blocks(draft->comm, kind),
+                             count, is_typed(kind));
     const struct shape *shape = shape_for(draft, side->type, side->count);
-    TRY(make_view(draft, &blocks->first, side->base, side->count, shape, draft->comm->size));
+    TRY(make_view(draft, &blocks->first, side->base, side->count, shape, count));
     blocks->stride = side->count * shape->extent;
-    blocks->total = blocks->first.bytes * (size_t)draft->comm->size;
+    blocks->total = blocks->first.bytes * (size_t)count;
     return SHMCOLL_SUCCESS;
+}
+
+/* A side with no edge to a rank is never touched, so its arguments may be anything. */
+INLINE shmcoll_status prepare_neighbours(const struct draft *draft, enum collective kind)
+{
+    const struct neighbourhood *graph = draft->comm->team->neighbourhood;
+    struct op *op = draft->op;
+    if (graph->in_count + graph->loops)
+        TRY(all_blocks(draft, kind, &op->recv, &draft->call->recv, 1));
+    if (graph->out_count + graph->loops == 0)
+        return SHMCOLL_SUCCESS;
+    return has_traits(kind, GATHERS, GATHERS)
+               ? one_block(draft, &op->send, &draft->call->send)
+               : all_blocks(draft, kind, &op->send, &draft->call->send, 0);
 }
 
 INLINE shmcoll_status check_own_block(const struct draft *draft)
@@ -213,6 +241,7 @@ INLINE shmcoll_status lay_out_operand(const struct draft *draft, enum collective
         *total += count;
     }
     op->send.each = draft->views;
+    op->send.listed = draft->comm->size;
     return SHMCOLL_SUCCESS;
 }
 
@@ -248,17 +277,17 @@ INLINE shmcoll_status prepare_reduction(const struct draft *draft, enum collecti
                                       : check_whole_operands(op, draft->comm->size);
 }
 
-/* `views` is where a v form's blocks are kept; it is allocated on first use. */
+COLD shmcoll_status views_reserve(struct view_store *views, size_t count);
+
 INLINE shmcoll_status op_prepare(struct op *op, enum collective kind, const struct call *call,
                                  const shmcoll_comm *comm, const struct binding *binding,
-                                 struct view **views)
+                                 struct view_store *views)
 {
     if (is_inherited(comm->generation))
         return set_flaw(FLAW_OTHER), refuse_inherited();
-    if (is_irregular(kind) && unlikely(!*views) &&
-        !(*views = malloc(2 * (size_t)comm->size * sizeof **views)))
-        return out_of_memory();
-    const struct draft draft = { binding, call, comm, *views, op };
+    if (is_irregular(kind) && unlikely(views->count < 2 * (size_t)most_blocks(comm, kind)))
+        TRY(views_reserve(views, 2 * (size_t)most_blocks(comm, kind)));
+    const struct draft draft = { binding, call, comm, views->each, op };
     op->team = comm->team;
     op->kind = kind;
     op->root = collective_has_root(kind) ? call->root : 0;
@@ -279,6 +308,8 @@ INLINE shmcoll_status op_prepare(struct op *op, enum collective kind, const stru
         op->bytes = op->recv.first.bytes;
         return SHMCOLL_SUCCESS;
     }
+    if (is_neighbourly(kind))
+        return prepare_neighbours(&draft, kind);
     if (is_reduction(kind))
         return prepare_reduction(&draft, kind);
     return is_alltoall(kind) ? prepare_alltoall(&draft, kind) : prepare_fan(&draft, kind);
@@ -300,7 +331,7 @@ INLINE shmcoll_status request_prepare(shmcoll_request **result, enum collective 
         return status;
     }
     if ((request->holds_shapes = op_may_have_shapes(op, kind)))
-        op_visit_shapes(op, comm->size, shape_retain);
+        op_visit_shapes(op, shape_retain);
     *result = request;
     return SHMCOLL_SUCCESS;
 }

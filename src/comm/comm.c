@@ -28,7 +28,7 @@ static void destroy(shmcoll_comm *comm)
         comm->creations = entry->next;
     network_free(comm->network);
     team_free(comm->team);
-    free(comm->views);
+    free(comm->views.each);
     free(comm);
 }
 
@@ -49,7 +49,7 @@ static bool close_if_idle(shmcoll_comm *comm)
 {
     if (request_any_in_use(comm))
         return false;
-    board_close(&comm->job->segment, comm->offer);
+    board_close(&comm->job->segment, comm->board_id);
     return true;
 }
 
@@ -60,7 +60,7 @@ static void reap(struct job *job)
         if (!close_if_idle(comm) || has_readers(comm_channel(comm)))
             continue;
         channel_clear(comm_channel(comm));
-        board_restock(&job->stock, comm->offer);
+        board_restock(&job->stock, comm->board_id);
         destroy(comm);
     }
 }
@@ -73,15 +73,15 @@ shmcoll_status comm_new(struct job *job, int capacity, shmcoll_comm **result)
     shmcoll_comm *comm = malloc(sizeof *comm);
     struct team *team =
         team_new(capacity < job->segment.size ? capacity : job->segment.size, job->settings);
-    board_offer offer;
+    board_id id;
     const shmcoll_status status =
-        comm && team ? board_open(&job->segment, &job->stock, &offer) : out_of_memory();
+        comm && team ? board_open(&job->segment, &job->stock, &id) : out_of_memory();
     if (status) {
         free(comm);
         team_free(team);
     } else {
         *comm = (shmcoll_comm){
-            .team = team, .job = job, .generation = job->generation, .offer = offer
+            .team = team, .job = job, .generation = job->generation, .board_id = id
         };
         enlist(&job->open, comm);
     }
@@ -93,6 +93,7 @@ shmcoll_status comm_new(struct job *job, int capacity, shmcoll_comm **result)
 static void connect_team(shmcoll_comm *comm, int rank, int size)
 {
     team_connect(comm->team, &comm->job->segment, comm->job->settings, rank, size);
+    comm->team->peers_may_write = !comm->job->heartbeat.expel;
     comm->rank = rank;
     comm->size = size;
 }
@@ -100,7 +101,7 @@ static void connect_team(shmcoll_comm *comm, int rank, int size)
 static bool map_boards(const shmcoll_comm *comm, int ranks)
 {
     for (int peer = 0; peer < ranks; peer++)
-        if (!offer_board(&comm->job->segment, comm->team->peers[peer].offer))
+        if (!board_named(&comm->job->segment, comm->team->peers[peer].board_id))
             return false;
     return true;
 }
@@ -116,7 +117,7 @@ shmcoll_status comm_complete(shmcoll_comm *fresh, int rank, int size, shmcoll_co
     if (!fresh)
         return SHMCOLL_ERR_MEMORY; /* the cause is our own last error */
     for (int peer = 0; peer < size; peer++)
-        if (!fresh->team->peers[peer].offer)
+        if (!fresh->team->peers[peer].board_id)
             return lacks_memory(fresh, peer);
     if (!map_boards(fresh, size)) { /* the others will find that we have freed it */
         comm_abandon(fresh, false);
@@ -131,7 +132,7 @@ struct applicant comm_applicant(const struct job *job, const shmcoll_comm *fresh
 {
     struct applicant own;
     memset(&own, 0, sizeof own); /* its padding travels too */
-    own.offer = fresh ? fresh->offer : 0;
+    own.board_id = fresh ? fresh->board_id : 0;
     own.site = job->site;
     return own;
 }
@@ -155,7 +156,7 @@ static void span_applicants(shmcoll_comm *comm, const struct applicant *all, int
     comm_span(comm, map, rank, transport);
     for (int node = 0; node < map->nodes; node++)
         comm->network->wire.contexts[node] =
-            (int)offer_index(all[map->line[map->start[node]]].offer);
+            (int)board_index(all[map->order[map->start[node]]].board_id);
 }
 
 shmcoll_status comm_assemble(shmcoll_comm *fresh, const struct applicant *all, int rank, int size,
@@ -167,11 +168,12 @@ shmcoll_status comm_assemble(shmcoll_comm *fresh, const struct applicant *all, i
     for (int peer = 0; peer < size; peer++) {
         rank_here = peer == rank ? ranks_here : rank_here;
         if (all[peer].site.node == all[rank].site.node)
-            fresh->team->peers[ranks_here++].offer = all[peer].offer;
+            fresh->team->peers[ranks_here++].board_id = all[peer].board_id;
     }
     for (int peer = 0; peer < size; peer++)
-        if (!all[peer].offer ||
-            (ranks_here < size && !transport_has_context(transport, offer_index(all[peer].offer))))
+        if (!all[peer].board_id ||
+            (ranks_here < size &&
+             !transport_has_context(transport, board_index(all[peer].board_id))))
             return lacks_memory(fresh, peer);
     TRY(comm_complete(fresh, rank_here, ranks_here, result));
     if (ranks_here < size)
@@ -182,7 +184,7 @@ shmcoll_status comm_assemble(shmcoll_comm *fresh, const struct applicant *all, i
 void comm_orphan(shmcoll_comm *comm, int ranks)
 {
     int own = 0;
-    while (comm->team->peers[own].offer != comm->offer)
+    while (comm->team->peers[own].board_id != comm->board_id)
         own++;
     if (!map_boards(comm, ranks)) {
         comm_abandon(comm, false);
@@ -217,7 +219,7 @@ struct position_among_nodes comm_position(const shmcoll_comm *comm)
     return (
         struct position_among_nodes){ network->node, network->map->nodes,
                                       network->map->leaders[network->node * network->map->lanes],
-                                      network->map->line + network->map->start[network->node] };
+                                      network->map->order + network->map->start[network->node] };
 }
 
 static int world_rank_of(const shmcoll_comm *comm, int rank)
@@ -256,9 +258,9 @@ void comm_abandon(shmcoll_comm *comm, bool known_unused)
         return;
     struct job *job = comm->job;
     pthread_mutex_lock(&job->lock);
-    board_close(&job->segment, comm->offer);
+    board_close(&job->segment, comm->board_id);
     if (known_unused)
-        board_restock(&job->stock, comm->offer);
+        board_restock(&job->stock, comm->board_id);
     destroy(comm);
     pthread_mutex_unlock(&job->lock);
 }
@@ -289,6 +291,17 @@ void comm_release(shmcoll_comm *comm)
     comm_close_and_unlock(comm);
 }
 
+/* A peer either sees that the call has ended, or is seen writing; its side is in kernel_copy.c. */
+static void await_writers(struct channel *channel)
+{
+    atomic_thread_fence(memory_order_seq_cst);
+    for (int peer = 0; peer < channel->size; peer++)
+        while (load_acquire(&channel->peers[peer].board->writing) &&
+               member_probe(channel->segment, peer_member(channel, peer)) == ALIVE)
+            sched_yield();
+    channel->exposed = false;
+}
+
 void comm_settle_fault(shmcoll_comm *comm)
 {
     struct channel *channel = comm_channel(comm);
@@ -300,6 +313,8 @@ void comm_settle_fault(shmcoll_comm *comm)
         channel->fault_is_local = false;
         channel_end(channel);
     }
+    if (channel->exposed)
+        await_writers(channel);
 }
 
 void comm_skip_call(shmcoll_comm *comm, uint64_t signature)
@@ -340,7 +355,7 @@ void comm_revoke(shmcoll_comm *comm)
     pthread_mutex_lock(&job->lock);
     for (const shmcoll_comm *other = job->open; other; other = other->next)
         if (other == comm || other->origin == comm)
-            store_release(&offer_board(&job->segment, other->offer)->revoked, true);
+            store_release(&board_named(&job->segment, other->board_id)->revoked, true);
     pthread_mutex_unlock(&job->lock);
     atomic_fetch_add(&job->segment.header->alarm, 1);
 }

@@ -17,13 +17,19 @@ struct creations {
     uint64_t group_hash, count;
 };
 
+/* Where a v form's blocks are kept. It grows on use. */
+struct view_store {
+    struct view *each;
+    size_t count;
+};
+
 struct shmcoll_comm {
     struct team *team;
     struct job *job;
     struct network *network; /* NULL on one node. Otherwise the team is this node's ranks. */
     int rank, size;
     unsigned generation;
-    struct view *views; /* for the blocking v forms */
+    struct view_store views; /* for blocking calls */
     struct watch watch;
     uintptr_t host; /* the MPI communicator, if any */
 
@@ -36,7 +42,7 @@ struct shmcoll_comm {
     size_t request_count;
     _Atomic bool released;
 
-    board_offer offer;
+    board_id board_id;
     bool has_duplicates;
     uint64_t agreements;
     struct creations *creations;
@@ -51,7 +57,7 @@ struct shmcoll_comm {
             return refuse_inherited(); \
     } while (0)
 
-/* The part of creation that can fail. The others then need comm->offer. */
+/* The part of creation that can fail. The others then need comm->board_id. */
 shmcoll_status comm_new(struct job *job, int capacity, shmcoll_comm **comm);
 /*
  * Connects `fresh` once the offers of this node's ranks are in fresh->team->peers. It abandons it
@@ -61,7 +67,7 @@ shmcoll_status comm_complete(shmcoll_comm *fresh, int rank, int size, shmcoll_co
 
 /* What a rank tells the others of a new communicator. */
 struct applicant {
-    board_offer offer; /* 0 if it has no room */
+    board_id board_id; /* 0 if it has no room */
     struct site site;
     int key;
     int64_t colour;

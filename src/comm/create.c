@@ -96,7 +96,7 @@ static shmcoll_status read_offers(const shmcoll_comm *comm, const struct party *
             TRY(pause_for(comm, party, &waiter, rank));
         }
         if (fresh)
-            fresh->team->peers[rank].offer = load_acquire(&board->offer);
+            fresh->team->peers[rank].board_id = load_acquire(&board->board_id);
         if (load_acquire(&board->invitation) != party->invitation)
             return fail(SHMCOLL_ERR_PROC_FAILED, "a member of the group failed");
     }
@@ -109,10 +109,10 @@ static uint64_t unread_of(const struct party *party, int count)
     return party->invitation << 16 | (uint64_t)count;
 }
 
-static void invite(struct board *board, const struct party *party, board_offer own)
+static void invite(struct board *board, const struct party *party, board_id own)
 {
     store_release(&board->invitation, 0);
-    store_release(&board->offer, own);
+    store_release(&board->board_id, own);
     store_release(&board->unread, unread_of(party, party->size));
     store_release(&board->invitation, party->invitation);
 }
@@ -139,7 +139,7 @@ static shmcoll_status create_in_node(shmcoll_comm *comm, struct party *party, sh
     TRY(number_invitation(comm, party));
     shmcoll_comm *fresh = NULL;
     comm_new(comm->job, party->size, &fresh);
-    invite(comm_channel(comm)->board, party, fresh ? fresh->offer : 0);
+    invite(comm_channel(comm)->board, party, fresh ? fresh->board_id : 0);
     shmcoll_status status = read_offers(comm, party, fresh);
     if (status) { /* nobody can succeed without our acknowledgement */
         comm_abandon(fresh, true);
@@ -149,7 +149,7 @@ static shmcoll_status create_in_node(shmcoll_comm *comm, struct party *party, sh
     if (!status)
         return comm_complete(fresh, party->rank, party->size, result);
     int offered = 0;
-    while (fresh && offered < party->size && fresh->team->peers[offered].offer)
+    while (fresh && offered < party->size && fresh->team->peers[offered].board_id)
         offered++;
     if (offered == party->size)
         comm_orphan(fresh, offered);

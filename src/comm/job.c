@@ -88,6 +88,7 @@ shmcoll_status job_enrol(struct job *job, int size, int world_rank, struct host_
     job->host = host;
     job->heartbeat = (struct heartbeat){
         .segment = segment,
+        .period = host.progress ? SECOND : SECOND / 10, /* a simulation feels every wake-up */
         .stall_timeout = setting[SET_STALL_TIMEOUT],
         .expel = setting[SET_ON_STALL] == ON_STALL_AUTO ? !host.progress
                                                         : setting[SET_ON_STALL] == ON_STALL_EXPEL,
@@ -104,7 +105,7 @@ void job_open(struct job *job)
     job->throttled = !job->crowded && segment->header->cpu_quota < segment->size;
     job->spins = job->crowded ? 0 : job->host.progress ? SPINS_UNDER_MPI : SPINS;
     for (int rank = 0; rank < segment->size; rank++)
-        job->world->team->peers[rank].offer = board_first_offer(rank);
+        job->world->team->peers[rank].board_id = board_first_id(rank);
     comm_complete(job->world, segment->rank, segment->size, &job->world); /* all are mapped */
 }
 

@@ -17,7 +17,7 @@ struct shmcoll_request {
     shmcoll_comm *comm;
     shmcoll_request *next;      /* in the queue */
     shmcoll_request *neighbour; /* in the communicator's ring, or among the job's spares */
-    struct view *views;
+    struct view_store views;
     void *twin;        /* the interposer's, kept across reuse */
     femode_t rounding; /* of the thread that started it, for whichever thread folds */
     struct op op;

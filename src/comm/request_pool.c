@@ -49,7 +49,7 @@ shmcoll_status request_allocate(shmcoll_comm *comm, shmcoll_request **request)
 static void drop_shapes(shmcoll_request *request)
 {
     if (unlikely(request->holds_shapes))
-        op_visit_shapes(&request->op, request->comm->size, shape_release);
+        op_visit_shapes(&request->op, shape_release);
     request->holds_shapes = false;
 }
 
@@ -94,8 +94,8 @@ void request_surrender_all(shmcoll_comm *comm)
     do {
         next = request->neighbour;
         drop_shapes(request);
-        free(request->views);
-        request->views = NULL;
+        free(request->views.each);
+        request->views = (struct view_store){ 0 };
         request->neighbour = job->spare_requests;
         job->spare_requests = request;
     } while ((request = next) != comm->requests);

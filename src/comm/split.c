@@ -14,7 +14,7 @@ static shmcoll_status post_offer(shmcoll_comm *comm, const shmcoll_comm *fresh)
 {
     struct board *board = comm_channel(comm)->board;
     const uint64_t split = load_relaxed(&board->splits) + 1;
-    store_relaxed(&board->split_offers[split % 2], fresh ? fresh->offer : 0);
+    store_relaxed(&board->split_offers[split % 2], fresh ? fresh->board_id : 0);
     /* Either a failed rank sees this, or we see its alarm; its partner is in channel_break. */
     atomic_store(&board->splits, split);
     atomic_thread_fence(memory_order_seq_cst);
@@ -32,8 +32,8 @@ static void withdraw_offer(const shmcoll_comm *comm, shmcoll_comm *fresh)
             comm_abandon(fresh, true);
             return;
         }
-        fresh->team->peers[ranks].offer = load_relaxed(&board->split_offers[split % 2]);
-        ranks += fresh->team->peers[ranks].offer != 0;
+        fresh->team->peers[ranks].board_id = load_relaxed(&board->split_offers[split % 2]);
+        ranks += fresh->team->peers[ranks].board_id != 0;
     }
     if (fresh)
         comm_orphan(fresh, ranks);
@@ -61,7 +61,7 @@ static shmcoll_status allgather(shmcoll_comm *comm, const void *own, size_t byte
                      .kind = ALLGATHER,
                      .bytes = bytes,
                      .send.first = { (char *)own, bytes, NULL },
-                     .recv = { { all, bytes, NULL }, (ptrdiff_t)bytes, NULL, 0 } };
+                     .recv = { { all, bytes, NULL }, (ptrdiff_t)bytes, NULL, 0, 0 } };
     return run_strictly(comm, &op, in_node);
 }
 
@@ -120,10 +120,10 @@ static shmcoll_status share_contexts(shmcoll_comm *comm, const shmcoll_comm *fre
 {
     const struct network *network = comm->network;
     const size_t bytes = (size_t)network->map->nodes * sizeof *contexts;
-    if (!fresh || !transport_has_context(network->wire.transport, offer_index(fresh->offer)))
+    if (!fresh || !transport_has_context(network->wire.transport, board_index(fresh->board_id)))
         contexts[0] = INT_MAX;
     else if (comm_channel(comm)->rank == 0)
-        contexts[network->node] = (int)offer_index(fresh->offer);
+        contexts[network->node] = (int)board_index(fresh->board_id);
     struct op op = { .team = comm->team,
                      .kind = ALLREDUCE,
                      .in_place = true,
@@ -135,7 +135,7 @@ static shmcoll_status share_contexts(shmcoll_comm *comm, const shmcoll_comm *fre
 }
 
 static shmcoll_status finish_duplicate(shmcoll_comm *comm, shmcoll_comm *fresh,
-                                       const board_offer *offers, const int *contexts,
+                                       const board_id *offers, const int *contexts,
                                        shmcoll_comm **result)
 {
     const struct channel *channel = comm_channel(comm);
@@ -144,7 +144,7 @@ static shmcoll_status finish_duplicate(shmcoll_comm *comm, shmcoll_comm *fresh,
         return fail(SHMCOLL_ERR_MEMORY, "a rank of the new communicator has no memory for it");
     }
     for (int peer = 0; fresh && peer < channel->size; peer++)
-        fresh->team->peers[peer].offer = offers[peer];
+        fresh->team->peers[peer].board_id = offers[peer];
     TRY(comm_complete(fresh, channel->rank, channel->size, result));
     if (comm->network) {
         comm_span(*result, node_map_retain(comm->network->map), comm->rank, transport_of(comm));
@@ -161,8 +161,8 @@ shmcoll_status comm_duplicate(shmcoll_comm *comm, shmcoll_comm **result)
     shmcoll_comm *fresh = *result = NULL;
     comm_drain(comm);
     comm_new(comm->job, (int)ranks, &fresh);
-    const board_offer own = fresh ? fresh->offer : 0;
-    board_offer *offers = or_abort(calloc(1, ranks * sizeof own + nodes * sizeof(int)));
+    const board_id own = fresh ? fresh->board_id : 0;
+    board_id *offers = or_abort(calloc(1, ranks * sizeof own + nodes * sizeof(int)));
     int *contexts = (int *)(offers + ranks);
     shmcoll_status status = post_offer(comm, fresh);
     if (status || (status = allgather(comm, &own, sizeof own, offers, true)) ||

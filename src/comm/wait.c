@@ -1,5 +1,5 @@
 #include "comm/request.h"
-#include "shm/crowd.h"
+#include "shm/policy/crowd.h"
 
 #include <sched.h>
 

@@ -4,6 +4,8 @@
 
 #ifdef __x86_64__
 #include <immintrin.h>
+#elif defined(__aarch64__)
+#include <arm_neon.h>
 #endif
 
 #ifndef KERNEL_SET
@@ -226,6 +228,10 @@ INLINE void widen(shmcoll_type type, char *floats, const char *halves, size_t co
 #ifdef __F16C__
     for (; i + 8 <= count; i += 8)
         _mm256_storeu_ps((void *)(to + i), _mm256_cvtph_ps(_mm_loadu_si128((void *)(from + i))));
+#elif defined(__aarch64__)
+    for (; i + 4 <= count; i += 4)
+        vst1q_u8((void *)(to + i), vreinterpretq_u8_f32(vcvt_f32_f16(
+                                       vreinterpret_f16_u8(vld1_u8((const void *)(from + i))))));
 #endif
     for (; i < count; i++)
         to[i] = float_of_float16(from[i]);
@@ -243,6 +249,10 @@ INLINE void narrow(shmcoll_type type, char *halves, const char *floats, size_t c
     for (; i + 8 <= count; i += 8)
         _mm_storeu_si128((void *)(to + i), _mm256_cvtps_ph(_mm256_loadu_ps((void *)(from + i)),
                                                            _MM_FROUND_TO_NEAREST_INT));
+#elif defined(__aarch64__)
+    for (; i + 4 <= count; i += 4)
+        vst1_u8((void *)(to + i), vreinterpret_u8_f16(vcvt_f16_f32(
+                                      vreinterpretq_f32_u8(vld1q_u8((const void *)(from + i))))));
 #endif
     for (; i < count; i++)
         to[i] = float16_of_float(from[i]);

@@ -16,6 +16,7 @@ struct blocks {
     ptrdiff_t stride;
     const struct view *each;
     size_t total; /* bytes, as a hint for the caches; 0 will do */
+    int listed;   /* how many of `each` the caller described, with shapes of their own */
 };
 
 INLINE struct view view_of(const void *base, size_t count, const struct shape *shape)

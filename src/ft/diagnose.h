@@ -21,13 +21,13 @@ INLINE shmcoll_status channel_status(struct channel *channel)
 
 INLINE int peer_member(const struct channel *channel, int peer)
 {
-    return offer_member(channel->peers[peer].offer);
+    return board_member(channel->peers[peer].board_id);
 }
 
 INLINE bool peer_has_closed(const struct channel *channel, int peer)
 {
     return load_acquire(&channel->peers[peer].board->generation) !=
-           offer_generation(channel->peers[peer].offer);
+           board_generation(channel->peers[peer].board_id);
 }
 
 /* Whether the peer will never again act on this communicator, or is to be treated so. */

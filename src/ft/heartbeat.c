@@ -7,7 +7,6 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#define PERIOD (100 * MILLISECOND)
 #define LINGER (100 * MICROSECOND) /* cheaper than being rung again for the next chunk */
 
 /* Silence is counted in our own beats, so a job that is suspended whole accuses nobody. */
@@ -20,7 +19,8 @@ static struct heartbeat *running; /* under process_lock; a forked child inherits
 static uint64_t period_of(const struct heartbeat *heartbeat)
 {
     const uint64_t timeout = heartbeat->stall_timeout;
-    return timeout ? min_size(PERIOD, max_size(timeout / 10, MILLISECOND)) : PERIOD;
+    return timeout ? min_size(heartbeat->period, max_size(timeout / 10, MILLISECOND))
+                   : heartbeat->period;
 }
 
 static void react_to_stall(const struct heartbeat *heartbeat, int rank)
@@ -33,23 +33,25 @@ static void react_to_stall(const struct heartbeat *heartbeat, int rank)
             member->world_rank, member->pid, (double)heartbeat->stall_timeout / (double)SECOND);
 }
 
-static void watch(const struct heartbeat *heartbeat, int rank)
+/* Returns whether it has beaten since we last looked. */
+static bool watch(const struct heartbeat *heartbeat, int rank)
 {
     const struct segment *segment = heartbeat->segment;
     struct sighting *sighting = &heartbeat->sightings[rank];
     const uint64_t beats = load_relaxed(&segment_member(segment, rank)->beats);
     if (beats != sighting->beats) {
         *sighting = (struct sighting){ beats, 0 };
-        return;
+        return true;
     }
     const enum member_state state = member_probe(segment, rank);
     if (state == DEAD || (state == LEFT && load_relaxed(&segment_member(segment, rank)->exiting)))
         member_reclaim(segment, rank);
     if (state != ALIVE || !heartbeat->stall_timeout)
-        return;
+        return false;
     sighting->silent_for += period_of(heartbeat);
     if (sighting->silent_for >= heartbeat->stall_timeout)
         react_to_stall(heartbeat, rank);
+    return false;
 }
 
 static void beat(const struct heartbeat *heartbeat, struct member *self, uint64_t now)
@@ -57,9 +59,10 @@ static void beat(const struct heartbeat *heartbeat, struct member *self, uint64_
     const struct segment *segment = heartbeat->segment;
     store_relaxed(&self->beats, load_relaxed(&self->beats) + 1);
     store_relaxed(&self->beat_time, now);
-    for (int rank = 0; rank < segment->size && load_relaxed(&self->state) == ALIVE; rank++)
-        if (rank != segment->rank)
-            watch(heartbeat, rank);
+    /* Each rank watches the next, and takes over the watch of any that is silent. */
+    for (int step = 1; step < segment->size && load_relaxed(&self->state) == ALIVE; step++)
+        if (watch(heartbeat, (segment->rank + step) % segment->size))
+            break;
 }
 
 /* A process ends with its last thread, and ours must not keep it alive. */
@@ -91,7 +94,7 @@ static void *run(void *argument)
             beat(heartbeat, self, now);
             if (only_heartbeats_remain())
                 exit(0); /* as glibc does for the last thread */
-            next_beat = now + period_of(heartbeat);
+            next_beat = round_up(now + 1, period_of(heartbeat)); /* all ranks at the same moment */
         }
         if (rings == answered && now >= busy_until) {
             const struct timespec timeout = timespec_of(next_beat - now);

@@ -8,6 +8,7 @@
 struct heartbeat {
     /* Set by the caller. */
     const struct segment *segment;
+    uint64_t period;               /* unless the timeout needs a shorter one */
     uint64_t stall_timeout;        /* 0 for none */
     bool expel;                    /* or only warn */
     bool (*answer)(void *context); /* returns whether it made progress */

@@ -1,4 +1,5 @@
 #include "ft/member.h"
+#include "shm/board.h"
 
 #include <errno.h>
 #include <linux/futex.h>
@@ -50,7 +51,13 @@ void member_reclaim(const struct segment *segment, int member)
     /* First, so that a rank which reads the zeros finds the alarm when its call ends. */
     atomic_fetch_add(&segment->header->alarm, 1);
     mapping_discard(segment->mapping, pool_offset(segment, member), geometry->pool);
-    mapping_discard(segment->mapping, spares_offset(segment, member), geometry->spares);
+    for (uint32_t index = 0; index < load_relaxed(&segment->header->boards); index++) {
+        const struct board *board =
+            (const struct board *)mapping_at(segment->mapping, board_offset(segment, index));
+        if (board && board->owner == member && board->spares_committed)
+            mapping_discard(segment->mapping, spare_offset(segment, index, 0),
+                            SPARES * geometry->spare);
+    }
 }
 
 void member_ring(const struct segment *segment, int member)

@@ -88,7 +88,7 @@ bool lay_out_blocks(struct leg *leg, const struct blocks *blocks, size_t scale)
     offsets[0] = 0;
     for (size_t at = 0; at < size; at++)
         offsets[at + 1] =
-            offsets[at] + leg_share(leg, scale * blocks->each[leg->map->line[at]].bytes);
+            offsets[at] + leg_share(leg, scale * blocks->each[leg->map->order[at]].bytes);
     leg->bytes = offsets[size];
     return true;
 }
@@ -141,7 +141,7 @@ void leaders_allgather_by_tree(struct leg *leg)
     limb_spread(leg, &limb, leg->data, leg->bytes);
 }
 
-/* The nodes from `first` on, round the end of the line. */
+/* The nodes from `first` on, round the last one. */
 static void move_around(const struct leg *leg, enum direction direction, int node, int first,
                         int count)
 {

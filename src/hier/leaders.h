@@ -24,7 +24,7 @@ void limb_trace(const struct leg *leg, int root, struct limb *limb);
 /* Passes bytes from the parent, if any, to the children. */
 void limb_spread(const struct leg *leg, const struct limb *limb, char *bytes, size_t count);
 
-/* The same piece of every rank's block, end to end in the line's order. */
+/* The same piece of every rank's block, end to end in node order. */
 struct layout {
     size_t each;           /* where they are equal */
     const size_t *offsets; /* by position, or NULL */

@@ -11,27 +11,28 @@ static int by_key(const void *a, const void *b, void *keys)
                                    : left - right;
 }
 
-static void line_up(struct node_map *map, const struct site *sites)
+static void order_by_node(struct node_map *map, const struct site *sites)
 {
-    int *line = map->line, *key = map->position;
+    int *order = map->order, *key = map->position;
     for (int rank = 0; rank < map->size; rank++) {
-        line[rank] = rank;
+        order[rank] = rank;
         key[rank] = sites[rank].node;
     }
-    qsort_r(line, (size_t)map->size, sizeof *line, by_key, key);
+    qsort_r(order, (size_t)map->size, sizeof *order, by_key, key);
     for (int at = 0; at < map->size; at++) /* each node's lowest rank */
-        key[line[at]] =
-            at && sites[line[at]].node == sites[line[at - 1]].node ? key[line[at - 1]] : line[at];
-    qsort_r(line, (size_t)map->size, sizeof *line, by_key, key);
+        key[order[at]] = at && sites[order[at]].node == sites[order[at - 1]].node
+                             ? key[order[at - 1]]
+                             : order[at];
+    qsort_r(order, (size_t)map->size, sizeof *order, by_key, key);
 
     map->consecutive = true;
     for (int at = 0; at < map->size; at++) {
-        if (at == 0 || sites[line[at]].node != sites[line[at - 1]].node)
+        if (at == 0 || sites[order[at]].node != sites[order[at - 1]].node)
             map->start[map->nodes++] = at;
-        map->position[line[at]] = at;
-        map->node_of[line[at]] = map->nodes - 1;
+        map->position[order[at]] = at;
+        map->node_of[order[at]] = map->nodes - 1;
         map->world_rank[at] = sites[at].world_rank;
-        map->consecutive &= line[at] == at;
+        map->consecutive &= order[at] == at;
     }
     map->start[map->nodes] = map->size;
 }
@@ -44,7 +45,7 @@ static void count_lanes(struct node_map *map, const struct site *sites, uint64_t
         const int ranks = node_size(map, node);
         map->smallest = ranks < map->smallest ? ranks : map->smallest;
         map->largest = ranks > map->largest ? ranks : map->largest;
-        crowded |= sites[map->line[map->start[node]]].crowded;
+        crowded |= sites[map->order[map->start[node]]].crowded;
     }
     map->lanes = (int)min_size(wanted    ? wanted
                                : crowded ? 1
@@ -55,7 +56,7 @@ static void count_lanes(struct node_map *map, const struct site *sites, uint64_t
 /* Among the ranks near a network card, if there are enough of them. */
 static void choose_leaders(struct node_map *map, const struct site *sites, int node, bool spread)
 {
-    const int *ranks = map->line + map->start[node], size = node_size(map, node);
+    const int *ranks = map->order + map->start[node], size = node_size(map, node);
     int near = 0;
     for (int i = 0; i < size; i++)
         near += sites[ranks[i]].near_network;
@@ -75,13 +76,13 @@ struct node_map *node_map_new(const struct site *sites, int size, const struct s
     int *numbers = (int *)(map + 1);
     *map = (struct node_map){ .references = 1,
                               .size = size,
-                              .line = numbers,
+                              .order = numbers,
                               .position = numbers + ranks,
                               .node_of = numbers + 2 * ranks,
                               .world_rank = numbers + 3 * ranks,
                               .leaders = numbers + 4 * ranks,
                               .start = numbers + 5 * ranks };
-    line_up(map, sites);
+    order_by_node(map, sites);
     count_lanes(map, sites, settings->value[SET_LEADERS]);
     for (int node = 0; node < map->nodes; node++)
         choose_leaders(map, sites, node, settings->value[SET_LEADER_PLACEMENT] == LEADERS_SPREAD);

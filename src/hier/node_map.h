@@ -17,9 +17,9 @@ struct node_map {
     _Atomic int references;
     int size, nodes, lanes;
     int smallest, largest; /* nodes, in ranks */
-    bool consecutive;      /* the line is in rank order */
-    int *line;             /* all ranks, node by node; nodes in the order of their lowest ranks */
-    int *start;            /* of each node in the line, and then its end */
+    bool consecutive;      /* `order` is rank order */
+    int *order;            /* all ranks, node by node; nodes in the order of their lowest ranks */
+    int *start;            /* of each node in that order, and then its end */
     int *position, *node_of, *world_rank; /* by rank */
     int *leaders;                         /* a rank for each node and lane */
 };

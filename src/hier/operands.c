@@ -23,7 +23,7 @@ static char *pack_blocks(struct leg *leg, bool copied)
     const struct layout layout = layout_of(leg);
     char *packed = leg_take(leg, OPERAND_BUFFER, leg->bytes);
     for (int at = 0; packed && at < leg->map->size; at++) {
-        struct view block = block_of(&op->send, leg->map->line[at]);
+        struct view block = block_of(&op->send, leg->map->order[at]);
         if (operand_scale(op) > 1)
             block.shape = op->operand.shape;
         view_read(&block, leg_start(leg), offset_at(layout, at + 1) - offset_at(layout, at),

@@ -10,7 +10,7 @@ size_t operand_scale(const struct op *op);
 /* Pieces of the vector or, in a reduce_scatter, of every block. */
 void plan_operands(struct op *op);
 /*
- * Sets leg->bytes and returns this rank's piece, packed, with blocks in the line's order. With
+ * Sets leg->bytes and returns this rank's piece, packed, with blocks in node order. With
  * `copied` it is never the caller's own. Check the channel's fault afterwards.
  */
 char *pack_operand(struct leg *leg, bool copied);

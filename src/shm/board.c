@@ -2,14 +2,14 @@
 
 #include <stdlib.h>
 
-static board_offer offer_of(uint32_t generation, uint32_t index, int member)
+static board_id board_id_of(uint32_t generation, uint32_t index, int member)
 {
     return (uint64_t)generation << 32 | (index * SHMCOLL_MAX_RANKS + (uint32_t)member);
 }
 
-board_offer board_first_offer(int member)
+board_id board_first_id(int member)
 {
-    return offer_of(1, (uint32_t)member, member);
+    return board_id_of(1, (uint32_t)member, member);
 }
 
 /* Boards that are made together lie together, so a communicator needs few page tables. */
@@ -31,12 +31,11 @@ static shmcoll_status grow(const struct segment *segment, struct board_stock *st
         return SHMCOLL_ERR_MEMORY;
     TRY(segment_reserve(segment, board, offset, geometry->board));
     board->owner = segment->rank;
-    board->spare = spares_offset(segment, segment->rank) + ordinal * geometry->spare;
     stock->indexes[stock->count++] = index;
     return SHMCOLL_SUCCESS;
 }
 
-/* Maps the boards that the others are about to offer, while a failure can still be announced. */
+/* Maps the boards that the others are about to id, while a failure can still be announced. */
 static shmcoll_status map_likely_boards(const struct segment *segment, struct board_stock *stock)
 {
     const uint32_t ranks = (uint32_t)segment->size;
@@ -48,14 +47,13 @@ static shmcoll_status map_likely_boards(const struct segment *segment, struct bo
     return SHMCOLL_SUCCESS;
 }
 
-shmcoll_status board_open(const struct segment *segment, struct board_stock *stock,
-                          board_offer *offer)
+shmcoll_status board_open(const struct segment *segment, struct board_stock *stock, board_id *id)
 {
     TRY(map_likely_boards(segment, stock));
     if (stock->count == 0)
         TRY(grow(segment, stock));
     const uint32_t index = stock->indexes[--stock->count];
-    struct board *board = offer_board(segment, offer_of(0, index, 0));
+    struct board *board = board_named(segment, board_id_of(0, index, 0));
     store_relaxed(&board->splits, 0);
     store_relaxed(&board->across, 0);
     store_relaxed(&board->consumed, 0);
@@ -69,16 +67,16 @@ shmcoll_status board_open(const struct segment *segment, struct board_stock *sto
     store_relaxed(&board->ballots[1].round, 0);
     const uint32_t generation = load_relaxed(&board->generation) + 1;
     store_release(&board->generation, generation);
-    *offer = offer_of(generation, index, segment->rank);
+    *id = board_id_of(generation, index, segment->rank);
     return SHMCOLL_SUCCESS;
 }
 
-void board_close(const struct segment *segment, board_offer offer)
+void board_close(const struct segment *segment, board_id id)
 {
-    store_release(&offer_board(segment, offer)->generation, offer_generation(offer) + 1);
+    store_release(&board_named(segment, id)->generation, board_generation(id) + 1);
 }
 
-void board_restock(struct board_stock *stock, board_offer offer)
+void board_restock(struct board_stock *stock, board_id id)
 {
-    stock->indexes[stock->count++] = offer_index(offer);
+    stock->indexes[stock->count++] = board_index(id);
 }

@@ -10,39 +10,28 @@
 #include "group/bitmap.h"
 #include "shm/segment.h"
 
-enum { RING = 32, SIGNATURE_HISTORY = 4, MAX_BOARDS = 1 << 22 /* on a node */ };
+enum { RING = 32, SIGNATURE_HISTORY = 4, SPARES = 2, MAX_BOARDS = 1 << 22 /* on a node */ };
 
-/* A small message travels with the key that announces it; a larger one leaves a parcel here. */
+/* A small message travels with the key that announces it; a larger one leaves a buffer_ref here. */
 struct slot {
     /* Stored with release after the rest; readers load it with acquire. */
     _Atomic uint64_t key;
-    uint64_t signature; /* the call that sent it, and in the low bits an enum carriage */
+    uint64_t signature; /* the call that sent it, and in the low bits an enum payload_mode */
     char payload[];
 };
 
-enum carriage {
+enum payload_mode {
     IN_SLOT,
     HANDED_OVER, /* in a pool buffer that its only reader may write next */
     SHARED_OUT,  /* in a pool buffer that stays with the sender */
-    IN_WINDOW    /* in its spare buffer or its heap, which the receipt alone gives back */
+    IN_WINDOW    /* in a spare buffer or its heap, which the receipt alone gives back */
 };
 
-struct parcel {
+struct buffer_ref {
     uint64_t offset;   /* of the bytes, in the segment */
     uint64_t stamp;    /* the buffer's state as posted */
     uint64_t skip;     /* where in the buffer the bytes begin */
     uint64_t streamed; /* so they are in no cache */
-};
-
-enum { CLAIM = 1 << 16, READERS = CLAIM - 1 };
-
-/* Room for one chunk. */
-struct buffer {
-    /* Claims so far * CLAIM + readers left. Any rank may claim it by CAS while it has no reader. */
-    _Alignas(LINE_PAIR) _Atomic uint64_t state;
-    /* The board whose owner made a claim, published by that claim's stamp. */
-    _Atomic uint64_t claimant, claimant_stamp;
-    _Alignas(LINE_PAIR) char bytes[];
 };
 
 /* A rank's part in an agreement. Two alternate, so that a slow reader is never overtaken. */
@@ -68,32 +57,33 @@ struct board {
     _Atomic uint64_t awaited_call, awaited_since;
     _Atomic uint64_t across;   /* likewise: the signature of the running call across nodes, or 0 */
     _Atomic uint64_t decision; /* on rank 0's board, by any rank: round << 16 | proposer */
-    /* Creation from a group: `invitation` publishes `offer`, and readers count themselves off. */
-    _Atomic uint64_t invitation, offer, unread;
+    /* Creation from a group: `invitation` publishes `board_id`, and readers count themselves off.
+     */
+    _Atomic uint64_t invitation, board_id, unread;
     _Atomic uint64_t splits, split_offers[2]; /* see split.c */
     int owner;
-    size_t spare; /* the offset of a buffer for when the pool has none; committed on first use */
-    bool spare_reserved;
+    uint8_t spares_committed; /* a bit each; they serve when the pool cannot, or should not */
+    _Atomic bool writing;     /* into a peer's own memory; see kernel_copy.c */
     struct ballot ballots[2];
     char fault_text[ERROR_TEXT];
 };
 
 /* Names an open board to other ranks: generation << 32 | index << 10 | member. Never 0. */
-typedef uint64_t board_offer;
+typedef uint64_t board_id;
 
-INLINE int offer_member(board_offer offer)
+INLINE int board_member(board_id id)
 {
-    return (int)(offer % SHMCOLL_MAX_RANKS);
+    return (int)(id % SHMCOLL_MAX_RANKS);
 }
 
-INLINE uint32_t offer_generation(board_offer offer)
+INLINE uint32_t board_generation(board_id id)
 {
-    return (uint32_t)(offer >> 32);
+    return (uint32_t)(id >> 32);
 }
 
-INLINE uint32_t offer_index(board_offer offer)
+INLINE uint32_t board_index(board_id id)
 {
-    return (uint32_t)offer / SHMCOLL_MAX_RANKS;
+    return (uint32_t)id / SHMCOLL_MAX_RANKS;
 }
 
 INLINE size_t board_offset(const struct segment *segment, uint32_t index)
@@ -101,10 +91,16 @@ INLINE size_t board_offset(const struct segment *segment, uint32_t index)
     return segment->geometry.boards_start + index * segment->geometry.board;
 }
 
-/* NULL if it cannot be mapped. */
-INLINE struct board *offer_board(const struct segment *segment, board_offer offer)
+INLINE size_t spare_offset(const struct segment *segment, uint32_t index, unsigned spare)
 {
-    return (struct board *)mapping_at(segment->mapping, board_offset(segment, offer_index(offer)));
+    return segment->geometry.spares_start +
+           ((size_t)index * SPARES + spare) * segment->geometry.spare;
+}
+
+/* NULL if it cannot be mapped. */
+INLINE struct board *board_named(const struct segment *segment, board_id id)
+{
+    return (struct board *)mapping_at(segment->mapping, board_offset(segment, board_index(id)));
 }
 
 /* This rank's boards that are free for reuse. The caller serialises access. */
@@ -113,11 +109,10 @@ struct board_stock {
     uint32_t count, reserved, mapped;
 };
 
-shmcoll_status board_open(const struct segment *segment, struct board_stock *stock,
-                          board_offer *offer);
+shmcoll_status board_open(const struct segment *segment, struct board_stock *stock, board_id *id);
 /* Tells the other ranks that the owner will touch the communicator no more. */
-void board_close(const struct segment *segment, board_offer offer);
+void board_close(const struct segment *segment, board_id id);
 /* For a closed board with empty slots, that no rank can still read. */
-void board_restock(struct board_stock *stock, board_offer offer);
+void board_restock(struct board_stock *stock, board_id id);
 /* What a rank's first board_open returns, so that the world needs no exchange. */
-board_offer board_first_offer(int member);
+board_id board_first_id(int member);

@@ -7,18 +7,18 @@ static void forget(struct sent *sent)
 {
     sent->key = 0;
     sent->claim.buffer = NULL;
-    sent->holds_spare = false;
+    sent->spares = 0;
     sent->readers.count = 0;
 }
 
 void channel_init(struct channel *channel, const struct segment *segment, struct peer *peers,
-                  int rank, int size)
+                  struct sent *sent, int rank, int size)
 {
     for (int peer = 0; peer < size; peer++) {
-        peers[peer].board = offer_board(segment, peers[peer].offer);
+        peers[peer].board = board_named(segment, peers[peer].board_id);
         peers[peer].consumed = 0;
     }
-    memset(channel, 0, offsetof(struct channel, sent));
+    *channel = (struct channel){ .sent = sent, .spares = SPARES };
     channel->board = peers[rank].board;
     channel->peers = peers;
     channel->segment = segment;
@@ -50,11 +50,11 @@ void channel_clear(struct channel *channel)
             empty_slot(channel, sent);
     }
     for (int peer = 0; peer < channel->size; peer++) {
-        const board_offer offer = channel->peers[peer].offer;
+        const board_id id = channel->peers[peer].board_id;
         const uint32_t state =
-            load_acquire(&segment_member(channel->segment, offer_member(offer))->state);
+            load_acquire(&segment_member(channel->segment, board_member(id))->state);
         if (state == DEAD || state == LEFT)
-            pool_recover(channel->segment, offer);
+            pool_recover(channel->segment, id);
     }
 }
 
@@ -81,7 +81,7 @@ bool channel_ask_readers(struct channel *channel, const struct sent *sent)
         struct peer *peer = &channel->peers[rank];
         if (rank == channel->rank || key_before(sent->key, peer->consumed))
             continue;
-        peer->consumed = load_acquire(&peer->board->consumed);
+        peer->consumed = load_acquire(&peer->board->consumed); /* see channel_give_receipt */
         if (!key_before(sent->key, peer->consumed)) {
             channel->awaited_reader = rank;
             channel->awaited_receipt = sent->key;
@@ -96,6 +96,39 @@ bool channel_drained(struct channel *channel)
     for (int i = 0; i < RING; i++)
         if (!channel_was_read(channel, &channel->sent[i]))
             return false;
+    return true;
+}
+
+static bool spare_is_free(struct channel *channel, unsigned spare)
+{
+    for (struct sent *sent = channel->sent; sent < channel->sent + RING; sent++) {
+        if (sent->spares & 1u << spare && !channel_was_read(channel, sent))
+            return false;
+        sent->spares &= (uint8_t) ~(1u << spare);
+    }
+    return true;
+}
+
+bool channel_take_spare(struct channel *channel, struct outgoing *outgoing)
+{
+    const struct segment *segment = channel->segment;
+    unsigned spare = 0;
+    while (spare < channel->spares && !spare_is_free(channel, spare))
+        spare++;
+    if (spare == channel->spares)
+        return false;
+    outgoing->mode = IN_WINDOW;
+    outgoing->spares = (uint8_t)(1u << spare);
+    outgoing->offset =
+        spare_offset(segment, board_index(channel->peers[channel->rank].board_id), spare);
+    outgoing->bytes = mapping_at(segment->mapping, outgoing->offset);
+    if (!outgoing->bytes ||
+        (!(channel->board->spares_committed & outgoing->spares) &&
+         segment_reserve(segment, outgoing->bytes, outgoing->offset, segment->geometry.spare))) {
+        channel_break(channel, SHMCOLL_ERR_MEMORY);
+        return false;
+    }
+    channel->board->spares_committed |= outgoing->spares;
     return true;
 }
 
@@ -127,8 +160,26 @@ void channel_disagree(struct channel *channel)
     }
 }
 
+static const struct member *member_of(const struct channel *channel, int peer)
+{
+    return segment_member(channel->segment, board_member(channel->peers[peer].board_id));
+}
+
+static void break_for_loss_of(struct channel *channel, int peer)
+{
+    const struct member *member = member_of(channel, peer);
+    channel_break(channel, fail(SHMCOLL_ERR_PROC_FAILED,
+                                "rank %d (world rank %d, pid %d) ended in the middle of a call",
+                                peer, member->world_rank, member->pid));
+}
+
 void channel_mismatch(struct channel *channel, int peer, uint64_t theirs, uint64_t ours)
 {
+    /* A length may be the zeros that a dead rank's buffers turn into; see channel_check_window. */
+    atomic_thread_fence(memory_order_acquire);
+    for (int rank = 0; rank < channel->size && !channel->fault; rank++)
+        if (load_relaxed(&member_of(channel, rank)->state) == DEAD)
+            break_for_loss_of(channel, rank);
     if (channel->fault)
         return;
     set_error("rank %d called %s while rank %d called %s, call %" PRIu64, peer,
@@ -141,7 +192,7 @@ void channel_mismatch(struct channel *channel, int peer, uint64_t theirs, uint64
 
 bool channel_map_message(struct channel *channel, const struct slot *slot)
 {
-    if (mapping_at(channel->segment->mapping, slot_parcel(slot).offset))
+    if (mapping_at(channel->segment->mapping, slot_ref(slot).offset))
         return true;
     channel_break(channel, SHMCOLL_ERR_MEMORY);
     return false;
@@ -149,14 +200,10 @@ bool channel_map_message(struct channel *channel, const struct slot *slot)
 
 void channel_check_window(struct channel *channel, int peer, const struct slot *slot)
 {
-    const struct segment *segment = channel->segment;
-    const int writer = offer_member(channel->peers[peer].offer);
-    const struct member *member = segment_member(segment, writer);
+    const int writer = board_member(channel->peers[peer].board_id);
     /* Keeps the flag's load after our reads; member_reclaim sets it before it discards. */
     atomic_thread_fence(memory_order_acquire);
-    if (load_relaxed(&member->reclaimed) &&
-        slot_parcel(slot).offset >= heap_offset(segment, writer))
-        channel_break(channel, fail(SHMCOLL_ERR_PROC_FAILED,
-                                    "rank %d (world rank %d, pid %d) ended in the middle of a call",
-                                    peer, member->world_rank, member->pid));
+    if (load_relaxed(&member_of(channel, peer)->reclaimed) &&
+        slot_ref(slot).offset >= heap_offset(channel->segment, writer))
+        break_for_loss_of(channel, peer);
 }

@@ -1,6 +1,6 @@
 #include "shm/segment.h"
-#include "shm/board.h"
 #include "shm/placement.h"
+#include "shm/pool.h"
 
 #include <fcntl.h>
 #include <string.h>
@@ -13,6 +13,7 @@
 #define HUGE_PAGE (2 * MIB)
 #define SLOT_GAP 256
 #define POOL_BYTES (2560 * KIB)
+#define BOARD_ALLOWANCE (60 * KIB)
 #define ALL_HEAPS (256 * GIB)
 
 static bool is_limited(int resource, size_t bytes)
@@ -47,13 +48,15 @@ static struct geometry plan_geometry(int size, const struct settings *settings, 
     plan.buffer = sizeof(struct buffer) + plan.chunk;
     plan.buffers = (uint32_t)(plan.pool / plan.buffer);
     plan.board = round_up(sizeof(struct board) + RING * plan.slot_pitch, page);
-    plan.spare = round_up(plan.buffer, page);
-    plan.boards =
-        (uint32_t)min_size((memory - plan.pool) / (plan.board + plan.buffer), MAX_BOARDS / ranks);
-    plan.spares = round_up(plan.boards * plan.spare, HUGE_PAGE);
+    plan.spare = round_up(plan.chunk, page);
+    /* The allowance covers the spares, which few communicators ever commit. */
+    plan.boards = (uint32_t)min_size((memory - plan.pool) / max_size(plan.board, BOARD_ALLOWANCE),
+                                     MAX_BOARDS / ranks);
     plan.boards_start = plan.pools_start + ranks * plan.pool;
     plan.spares_start = round_up(plan.boards_start + ranks * plan.boards * plan.board, HUGE_PAGE);
-    plan.total = plan.spares_start + ranks * (plan.spares + plan.heap);
+    plan.heaps_start =
+        round_up(plan.spares_start + ranks * plan.boards * SPARES * plan.spare, HUGE_PAGE);
+    plan.total = plan.heaps_start + ranks * plan.heap;
     return plan;
 }
 

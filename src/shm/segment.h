@@ -1,7 +1,7 @@
 /*
  * The one file that a node's ranks share: a sealed memfd, so that nothing outlives them.
  *
- *   header, members | a pool for each rank | boards of all ranks | spares and heap of each rank
+ *   header, members | a pool for each rank | all boards | their spares | a heap for each rank
  *
  * It is sparse, and only the header and the pools are always mapped.
  */
@@ -37,8 +37,8 @@ struct member {
 /* Sizes in bytes, the same on every rank. */
 struct geometry {
     size_t slot, slot_pitch, chunk, buffer, board, spare; /* of one */
-    size_t pool, spares, heap;                            /* of a rank */
-    size_t pools_start, boards_start, spares_start, total;
+    size_t pool, heap;                                    /* of a rank */
+    size_t pools_start, boards_start, spares_start, heaps_start, total;
     uint32_t buffers, boards; /* the most that a rank has */
 };
 
@@ -98,15 +98,9 @@ INLINE char *segment_pool(const struct segment *segment, int rank)
     return (char *)segment->header + pool_offset(segment, rank);
 }
 
-INLINE size_t spares_offset(const struct segment *segment, int rank)
-{
-    const struct geometry *geometry = &segment->geometry;
-    return geometry->spares_start + (size_t)rank * (geometry->spares + geometry->heap);
-}
-
 INLINE size_t heap_offset(const struct segment *segment, int rank)
 {
-    return spares_offset(segment, rank) + segment->geometry.spares;
+    return segment->geometry.heaps_start + (size_t)rank * segment->geometry.heap;
 }
 
 INLINE struct member *segment_member(const struct segment *segment, int rank)

@@ -11,8 +11,8 @@
  */
 #define HWLOC_FUNCTIONS(X) \
     X(topology_init) \
-    X(topology_set_synthetic) X(topology_load) X(topology_destroy) X(get_type_depth) \
-        X(get_obj_by_depth) X(bitmap_next)
+    X(topology_set_synthetic) \
+    X(topology_load) X(topology_destroy) X(get_type_depth) X(get_obj_by_depth) X(bitmap_next)
 #define DECLARE(name) __typeof__(hwloc_##name) *name; /* NOLINT(bugprone-macro-parentheses) */
 #define RESOLVE(name) &&(*(void **)&api->name = dlsym(library, "hwloc_" #name))
 
@@ -101,7 +101,7 @@ void places_sort(const struct place *places, uint16_t *indexes, size_t count)
     qsort_r(indexes, count, sizeof *indexes, by_place, (void *)places);
 }
 
-int topology_line_up(const struct topology *topology, const struct cpus *cpus, uint16_t *line)
+int topology_order_cpus(const struct topology *topology, const struct cpus *cpus, uint16_t *line)
 {
     size_t count = 0;
     for (size_t cpu = 0; cpu < MAX_CPUS; cpu++)

@@ -34,7 +34,7 @@ bool topology_discover(struct topology *topology, const char *synthetic);
 struct place topology_locate(const struct topology *topology, const struct cpus *cpus);
 
 /* Lists `cpus` so that neighbours share as much as they can, and returns their number. */
-int topology_line_up(const struct topology *topology, const struct cpus *cpus, uint16_t *line);
+int topology_order_cpus(const struct topology *topology, const struct cpus *cpus, uint16_t *line);
 /* Sorts indexes into `places` by domain, outermost first, and then by index. */
 void places_sort(const struct place *places, uint16_t *indexes, size_t count);
 int place_compare(const struct place *a, const struct place *b);

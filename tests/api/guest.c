@@ -225,6 +225,27 @@ CASE(joins_another_launchers_ranks, .is_driven = true)
     printf("rank %d of %d\n", rank, count_ranks(world));
 }
 
+/* Batch systems kill by resident size, which counts a shared page for every rank that maps it. */
+CASE(footprint_at_256_ranks, .ranks = 256, .needs = "time")
+{
+    enum { BLOCK = 4096 };
+    shmcoll_comm *copies[8];
+    char *send = zeroed((size_t)size, BLOCK), *recv = zeroed((size_t)size, BLOCK);
+    for (size_t i = 0; i < LENGTH(copies); i++) {
+        OK(shmcoll_comm_dup(world, &copies[i]));
+        OK(shmcoll_alltoall(send, recv, i % 4 ? 8 : BLOCK, SHMCOLL_BYTE, copies[i]));
+    }
+    const long tables = number_in("/proc/self/status", "VmPTE:"),
+               resident = number_in("/proc/self/status", "RssShmem:"),
+               addresses = number_in("/proc/self/status", "VmSize:");
+    if (rank == 0)
+        printf("KiB: %ld of page tables, %ld resident, %ld of addresses\n", tables, resident,
+               addresses);
+    EXPECT(tables <= 1536 && resident <= 32 << 10 && addresses <= 4 << 20);
+    free(send);
+    free(recv);
+}
+
 int main(int argc, char **argv)
 {
     const struct test_case *chosen = chosen_case(argc, argv);

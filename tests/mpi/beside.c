@@ -28,6 +28,8 @@ static void play_long_calls(shmcoll_comm *comm, int rank, int size)
 {
     for (enum collective kind = 0; kind < COLLECTIVES; kind++) {
         struct part part;
+        if (is_neighbourly(kind))
+            continue;
         part_build(&part,
                    (struct scenario){ .seed = kind,
                                       .kind = kind,

@@ -227,7 +227,11 @@ static void *use_communicators(void *unused)
 {
     MPI_Comm copy, part;
     MPI_Comm_dup(WORLD, &copy);
+#ifdef MPICH /* its own split needs a larger stack */
+    MPI_Comm_dup(copy, &part);
+#else
     MPI_Comm_split(copy, 0, -rank, &part);
+#endif
     EXPECT(count_ranks(part) == size);
     return unused;
 }

@@ -1,6 +1,7 @@
 /*
  * Random collectives in all three forms, on the world and on shuffled splits, where ranks describe
- * the same data with different types.    random BATCHES LARGEST [SEED]
+ * the same data with different types.    random BATCHES LARGEST [SEED [COMMS]]
+ * Requests are made on the first COMMS communicators only, since hosts have faults in their own.
  * Rank 0 prints the line with which the report must end.
  */
 #include "support/scenario.h"
@@ -22,7 +23,7 @@ enum form { BLOCKING, NONBLOCKING, PERSISTENT };
                            : INIT(Name)(__VA_ARGS__, MPI_INFO_NULL, request))
 
 static MPI_Op matrix_op;
-static long calls;
+static long calls, comms_with_requests;
 
 /* One side of a call, as MPI wants it. */
 struct side {
@@ -82,7 +83,7 @@ static void describe(struct side *side, const struct part *part, const struct ar
                      bool in_place)
 {
     const struct scenario *scenario = &part->scenario;
-    const int width = scenario->kind >= REDUCE && scenario->op == OP_MATRIX ? 4 : 1;
+    const int width = is_reduction(scenario->kind) && scenario->op == OP_MATRIX ? 4 : 1;
     side->base = in_place ? MPI_IN_PLACE : area->base;
     side->type = type_for(scenario->type);
     side->count = (int)(is_irregular(scenario->kind) ? area->count : scenario->count) / width;
@@ -94,7 +95,7 @@ static void describe(struct side *side, const struct part *part, const struct ar
         MPI_Type_free(&spaced);
         MPI_Type_commit(&side->type);
     }
-    const bool unread = scenario->kind < REDUCE && (in_place || !area->base);
+    const bool unread = !is_reduction(scenario->kind) && (in_place || !area->base);
     for (int rank = 0; rank < scenario->size; rank++) {
         side->counts[rank] = unread ? -1 : (int)area->counts[rank] / width;
         side->displs[rank] = (int)area->displs[rank];
@@ -186,7 +187,8 @@ static void play_batch(MPI_Comm *comms, uint64_t shared, uint64_t *own, size_t l
     bool persistent[BATCH];
     struct part_options options = { 1, 1, malloc, free };
     for (int i = 0; i < BATCH; i++) {
-        MPI_Comm comm = comms[draw(&shared, COMMS)];
+        const long which = (long)draw(&shared, COMMS);
+        MPI_Comm comm = comms[which];
         int rank, size;
         MPI_Comm_rank(comm, &rank);
         MPI_Comm_size(comm, &size);
@@ -194,11 +196,12 @@ static void play_batch(MPI_Comm *comms, uint64_t shared, uint64_t *own, size_t l
         do
             scenario = scenario_draw(draw(&shared, 1 << 30), size, largest);
         while (type_for(scenario.type) == MPI_DATATYPE_NULL || scenario.op == OP_AVG);
-        const bool user_op = scenario.kind >= REDUCE && scenario.op == OP_MATRIX;
-        enum form form = user_op ? BLOCKING : (enum form)(draw(&shared, 5) % 3);
+        const bool user_op = is_reduction(scenario.kind) && scenario.op == OP_MATRIX;
+        enum form form =
+            user_op || which >= comms_with_requests ? BLOCKING : (enum form)(draw(&shared, 5) % 3);
         options.send_spread = 1 + draw(own, 2);
         options.recv_spread =
-            1 + (scenario.kind < REDUCE ? draw(own, 2) : user_op * draw(&shared, 2));
+            1 + (!is_reduction(scenario.kind) ? draw(own, 2) : user_op * draw(&shared, 2));
         part_build(&parts[i], scenario, rank, &options);
         if (draw(own, 50) == 0)
             usleep((useconds_t)draw(own, 300));
@@ -232,6 +235,7 @@ int main(int argc, char **argv)
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Op_create(multiply, 0, &matrix_op);
     const long seed = argument(argc, argv, 3, 1);
+    comms_with_requests = argument(argc, argv, 4, COMMS);
     uint64_t own = scramble((uint64_t)(seed * 1024 + rank));
     MPI_Comm comms[COMMS] = { MPI_COMM_WORLD, MPI_COMM_NULL, MPI_COMM_NULL };
     MPI_Comm_dup(MPI_COMM_WORLD, &comms[1]);

@@ -1,5 +1,6 @@
 /*
  * Random calls in random interleavings, with deaths at any step and an agreement at the end.
+ * The ranks are on one node or several, and each algorithm is forced in turn.
  * No rank may hang or succeed with wrong data, and all survivors must agree.
  *
  *   faults FIRST_SEED SEEDS [SABOTAGE]
@@ -7,7 +8,7 @@
  * A sabotage breaks the protocol on purpose, to show that the checks notice.
  */
 #include "ft/agree.h"
-#include "sim/node.h"
+#include "sim/cluster.h"
 
 #include <inttypes.h>
 #include <setjmp.h>
@@ -21,7 +22,9 @@ static struct actor {
     struct agreement agreement;
 } actors[MAX_RANKS];
 
-static struct node node;
+static struct cluster cluster;
+static int nodes[MAX_RANKS];
+static bool lends;
 static uint64_t seed, events;
 static int calls;
 static size_t largest;
@@ -32,7 +35,8 @@ static void verify(bool holds, const char *claim)
 {
     if (holds)
         return;
-    fprintf(stderr, "seed %" PRIu64 ", %d ranks: it is not so that %s\n", seed, node.size, claim);
+    fprintf(stderr, "seed %" PRIu64 ", %d ranks: it is not so that %s\n", seed, cluster.size,
+            claim);
     _exit(1);
 }
 
@@ -48,36 +52,44 @@ static void live_one_event(int rank)
         longjmp(death, 1);
 }
 
-void observe_post(const struct channel *channel, const struct slot *slot, size_t bytes)
+void observe_post(const struct channel *channel, size_t bytes)
 {
-    (void)slot, (void)bytes;
-    live_one_event(channel->rank);
+    (void)bytes;
+    live_one_event(channel->segment->rank);
 }
 
-void observe_read(const struct channel *channel, int peer, const struct slot *slot, size_t bytes)
+void observe_read(const struct channel *channel, int peer)
 {
-    (void)peer, (void)slot, (void)bytes;
-    live_one_event(channel->rank);
+    (void)peer;
+    live_one_event(channel->segment->rank);
 }
 
 static void start_agreeing(int rank)
 {
     actors[rank].state = AGREEING;
-    actors[rank].agreement = (struct agreement){ .channel = comm_channel(&node.ranks[rank].comm),
+    actors[rank].agreement = (struct agreement){ .channel = comm_channel(&cluster.ranks[rank].comm),
                                                  .round = 1,
                                                  .flag = ~(1u << rank % 32) };
 }
 
 static void step_call(int rank)
 {
-    struct simulated_rank *self = &node.ranks[rank];
+    struct simulated_rank *self = &cluster.ranks[rank];
     struct channel *channel = comm_channel(&self->comm);
+    const uint64_t calls_before = channel->calls;
     const bool done = op_step(&self->op);
+    events += channel->calls - calls_before;
     if (!strcmp(sabotage, "reuse-unread-buffers"))
         for (struct sent *sent = channel->sent; sent < channel->sent + RING; sent++)
             sent->readers.count = 0;
     if (!(done && !strcmp(sabotage, "skip-final-check")) && channel_status(channel)) {
+        if (channel->fault != SHMCOLL_ERR_PROC_FAILED)
+            fprintf(stderr, "%s: %s\n", self->op.algorithm->name, channel->board->fault_text);
         verify(channel->fault == SHMCOLL_ERR_PROC_FAILED, "the only errors are deaths");
+        if (self->comm.network) {
+            cluster.wires.revoked = true;
+            network_abandon(self->comm.network);
+        }
         start_agreeing(rank);
     } else if (done) {
         part_check(&self->part);
@@ -107,103 +119,148 @@ static void act(int rank)
         start_agreeing(rank);
     else if (before == BETWEEN_CALLS)
         actor->state = IN_CALL,
-        node_begin(&node, rank,
-                   scenario_draw(seed << 8 | (uint64_t)actor->calls++, node.size, largest));
+        cluster_begin(&cluster, rank,
+                      scenario_draw(seed << 8 | (uint64_t)actor->calls++, cluster.size, largest),
+                      lends && rank % 3);
     else if (before == IN_CALL)
         step_call(rank);
     else if (before == AGREEING)
         step_agreement(rank);
     else if (before == DEAD_UNNOTICED) {
-        member_condemn(&node.ranks[0].segment, rank, DEAD);
-        member_reclaim(&node.ranks[0].segment, rank);
+        member_condemn(&cluster.ranks[0].segment, rank, DEAD);
+        member_reclaim(&cluster.ranks[0].segment, rank);
+        cluster.wires.revoked = true;
         actor->state = BURIED;
     }
-    events += (int)actor->state != before;
+    events += ((int)actor->state != before) + cluster.wires.events;
+    cluster.wires.events = 0;
 }
 
 static struct buffer *buffer_of(int rank, size_t index)
 {
-    const struct segment *segment = &node.ranks[0].segment;
+    const struct segment *segment = &cluster.ranks[0].segment;
     return (struct buffer *)(segment_pool(segment, rank) + index * segment->geometry.buffer);
 }
 
-/* Leaves each rank only its spare buffer. */
+/* Leaves each rank one spare buffer, which is all that an algorithm may count on. */
 static void exhaust_pools(void)
 {
-    for (int rank = 0; rank < node.size; rank++)
-        for (size_t i = 0; i < node.ranks[0].segment.geometry.buffers; i++)
+    for (int rank = 0; rank < cluster.size; rank++)
+        for (size_t i = 0; i < cluster.ranks[0].segment.geometry.buffers; i++)
             buffer_of(rank, i)->state = 1;
+    for (int rank = 0; rank < cluster.size; rank++)
+        comm_channel(&cluster.ranks[rank].comm)->spares = 1;
 }
 
 static void start_near_wrap(void)
 {
-    for (int rank = 0; rank < node.size; rank++) {
-        struct channel *channel = comm_channel(&node.ranks[rank].comm);
+    for (int rank = 0; rank < cluster.size; rank++) {
+        struct channel *channel = comm_channel(&cluster.ranks[rank].comm);
         channel->calls = ((uint64_t)1 << (64 - ROUND_BITS)) - 3;
-        channel->board->consumed = channel->calls << ROUND_BITS;
-        for (int peer = 0; peer < node.size; peer++)
+        channel->board->consumed = channel->call_key = channel->calls << ROUND_BITS;
+        for (int peer = 0; peer < channel->size; peer++)
             channel->peers[peer].consumed = channel->calls << ROUND_BITS;
     }
 }
 
-/* Supplies that have run for long, some of them with readers that stay on another die. */
-static void age_supplies(uint64_t *random)
+/* Channels that have run for long, some of them with readers that stay on another die. */
+static void age_policies(uint64_t *random)
 {
-    for (int rank = 0; rank < node.size; rank++) {
-        struct supply *supply = &comm_channel(&node.ranks[rank].comm)->supply;
-        supply->cached.next = (unsigned)draw(random, UINT32_MAX);
-        supply->streamed.next = UINT32_MAX - (unsigned)draw(random, 100);
-        supply->unanswered = (int)draw(random, 2) * 2 * WINDOW;
-        supply->farness = draw(random, 2) ? 0 : UINT8_MAX;
-        supply->until_probe = UINT32_MAX;
+    for (int rank = 0; rank < cluster.size; rank++) {
+        struct buffer_choice *choice = &cluster.ranks[rank].comm.team->policy.buffers;
+        choice->cached.next = (unsigned)draw(random, UINT32_MAX);
+        choice->streamed.next = UINT32_MAX - (unsigned)draw(random, 100);
+        choice->unanswered = (int)draw(random, 2) * 2 * WINDOW;
+        choice->farness = draw(random, 2) ? 0 : UINT8_MAX;
+        choice->until_probe = UINT32_MAX;
     }
 }
 
-static void build_node(uint64_t *random)
+/* Forces a random algorithm for some of the collectives. */
+static void draw_algorithms(uint64_t *random, char *text, size_t room)
+{
+    const struct algorithm *const *registries[] = { node_algorithms, network_algorithms };
+    size_t used = (size_t)snprintf(text, room, "SHMCOLL_ALGORITHM=");
+    for (enum collective kind = 0; kind < COLLECTIVES; kind++)
+        for (size_t i = 0; i < LENGTH(registries); i++)
+            for (const struct algorithm *const *each = registries[i]; *each; each++)
+                if ((*each)->collectives & BIT(kind) && draw(random, 3) == 0)
+                    used += (size_t)snprintf(text + used, room - used, "%s:%s,",
+                                             collective_name(kind), (*each)->name);
+}
+
+/* One node, or several whose ranks are consecutive or shuffled. */
+static void draw_nodes(uint64_t *random, int size)
+{
+    const uint64_t count = draw(random, 2) ? 1 : 2 + draw(random, (uint64_t)size / 2 + 1);
+    const bool shuffled = draw(random, 3) == 0;
+    for (int rank = 0; rank < size; rank++)
+        nodes[rank] = shuffled ? (int)draw(random, count)
+                      : rank   ? nodes[rank - 1] + (draw(random, (uint64_t)size) < count - 1)
+                               : 0;
+}
+
+static void build_cluster(uint64_t *random)
 {
     const int size =
         2 + (int)draw(random, draw(random, 40) ? 4u << draw(random, 4) : MAX_RANKS - 1);
-    char radix[32];
+    char radix[32], algorithms[4096];
     snprintf(radix, sizeof radix, "SHMCOLL_RADIX=%d", 2 + (int)draw(random, 15));
+    draw_algorithms(random, algorithms, sizeof algorithms);
     char *variables[] = { radix,
                           draw(random, 4) ? "SHMCOLL_CHUNK=4k" : "SHMCOLL_CHUNK=16k",
                           "SHMCOLL_MEMORY=1m",
-                          "SHMCOLL_HEAP=0",
+                          "SHMCOLL_HEAP=32m",
+                          "SHMCOLL_LEND_FROM=4k",
                           draw(random, 5) ? "SHMCOLL_TREE=auto" : "SHMCOLL_TREE=binomial",
                           draw(random, 2) ? "SHMCOLL_SLICE_FROM=16k" : "SHMCOLL_SLICE_FROM=100",
+                          draw(random, 2) ? algorithms : NULL,
                           NULL };
     struct place places[MAX_RANKS];
     for (int rank = 0; rank < size; rank++) {
         const int16_t cache = (int16_t)draw(random, 1 + (uint64_t)size / 3);
         places[rank] = (struct place){ { (int16_t)(cache / 8), (int16_t)(cache / 2), cache } };
     }
-    node_create(&node, size, variables, draw(random, 2) ? places : NULL);
-    const bool crowded = draw(random, 4) == 0;
-    for (int rank = 0; rank < size; rank++)
-        node.ranks[rank].comm.team->crowded = crowded;
-    if (size <= 8 && draw(random, 3) == 0)
+    draw_nodes(random, size);
+    cluster_create(&cluster,
+                   (struct cluster_plan){ size, variables, draw(random, 2) ? places : NULL, nodes,
+                                          .crowded = draw(random, 4) == 0 });
+    cluster.wires.eager_bytes = draw(random, 2) * 4 * KIB;
+    lends = size <= 16 && draw(random, 3) == 0;
+    if (draw(random, 3) == 0)
         exhaust_pools();
     if (draw(random, 4) == 0)
         start_near_wrap();
-    age_supplies(random);
+    age_policies(random);
+    for (int rank = 0; rank < size; rank++) {
+        cluster.ranks[rank].comm.team->kernel_copies_refused = draw(random, 8) == 0;
+        if (cluster.ranks[rank].comm.network) /* just short of a call that marks its sends */
+            cluster.ranks[rank].comm.network->wire.calls = 126;
+    }
     calls = size <= 5 && draw(random, 8) == 0 ? 2 * RING : size <= 32 ? 4 : 2;
-    largest = 64 + (calls > RING ? 1000 : 200000) / (size_t)(size * size);
+    largest = 64 + (calls > RING       ? 1000
+                    : draw(random, 60) ? 200000
+                                       : 12000000) /
+                       (size_t)(size * size);
 }
 
-static void check_agreement(void)
+/* Agreement is within a node; the host MPI's ULFM does it between them. */
+static void check_agreement(const struct channel *node)
 {
     const struct agreement *first = NULL;
-    for (int rank = 0; rank < node.size; rank++) {
-        const struct agreement *own = &actors[rank].agreement;
-        if (actors[rank].state != FINISHED)
+    for (int peer = 0; peer < node->size; peer++) {
+        const struct actor *actor = &actors[peer_member(node, peer)];
+        const struct agreement *own = &actor->agreement;
+        if (actor->state != FINISHED)
             continue;
         first = first ? first : own;
         verify(own->flag == first->flag && !memcmp(own->failed, first->failed, sizeof own->failed),
                "all survivors reach the same agreement");
     }
     uint32_t flag = UINT32_MAX;
-    for (int rank = 0; first && rank < node.size; rank++) {
-        const bool accused = bitmap_has(first->failed, (size_t)rank);
+    for (int peer = 0; first && peer < node->size; peer++) {
+        const int rank = peer_member(node, peer);
+        const bool accused = bitmap_has(first->failed, (size_t)peer);
         verify(!accused || actors[rank].state == BURIED, "only the dead are accused");
         verify(accused || actors[rank].agreement.phase > CASTING, "the silent are accused");
         flag &= accused ? UINT32_MAX : ~(1u << rank % 32);
@@ -214,11 +271,11 @@ static void check_agreement(void)
 /* Once the survivors have freed the communicator, whatever the dead held is theirs again. */
 static void check_pools(void)
 {
-    const struct segment *segment = &node.ranks[0].segment;
-    for (int rank = 0; rank < node.size; rank++)
+    const struct segment *segment = &cluster.ranks[0].segment;
+    for (int rank = 0; rank < cluster.size; rank++)
         if (actors[rank].state == FINISHED)
-            channel_clear(comm_channel(&node.ranks[rank].comm));
-    for (int rank = 0; rank < node.size; rank++)
+            channel_clear(comm_channel(&cluster.ranks[rank].comm));
+    for (int rank = 0; rank < cluster.size; rank++)
         for (size_t i = 0; actors[rank].state == FINISHED && i < segment->geometry.buffers; i++) {
             const uint64_t state = buffer_of(rank, i)->state;
             verify(state < CLAIM || !(state & READERS), "no buffer is lost");
@@ -228,9 +285,9 @@ static void check_pools(void)
 static void simulate(void)
 {
     uint64_t random = scramble(seed);
-    build_node(&random);
-    const uint64_t size = (uint64_t)node.size;
-    for (int rank = 0; rank < node.size; rank++)
+    build_cluster(&random);
+    const uint64_t size = (uint64_t)cluster.size;
+    for (int rank = 0; rank < cluster.size; rank++)
         actors[rank] = (struct actor){ .life = -1 };
     for (uint64_t deaths = draw(&random, 2) * (1 + draw(&random, 3)); deaths--;)
         actors[draw(&random, 3) ? draw(&random, size) : 0].life =
@@ -241,14 +298,17 @@ static void simulate(void)
         for (uint64_t steps = draw(&random, 40 * span); steps--;)
             act((int)((first + draw(&random, span)) % size));
         before = events;
-        for (int rank = 0; rank < node.size && before == events; rank++)
+        for (int rank = 0; rank < cluster.size && before == events; rank++)
             act((int)((first + (uint64_t)rank) % size));
     }
-    for (int rank = 0; rank < node.size; rank++)
+    for (int rank = 0; rank < cluster.size; rank++)
         verify(actors[rank].state == FINISHED || actors[rank].state == BURIED, "no rank hangs");
-    check_agreement();
+    for (int rank = 0; rank < cluster.size; rank++)
+        if (comm_channel(&cluster.ranks[rank].comm)->rank == 0)
+            check_agreement(comm_channel(&cluster.ranks[rank].comm));
+    verify(cluster.wires.revoked || wires_are_idle(&cluster.wires), "every message is received");
     check_pools();
-    node_destroy(&node);
+    cluster_destroy(&cluster);
 }
 
 int main(int argc, char **argv)

@@ -1,5 +1,6 @@
-/* A second user tries to get the segment, to pose as rank 0, and to jam the door. Needs root. */
-#include "shm/door.h"
+/* A second user tries to get the segment, to pose as rank 0, and to jam the rendezvous. Needs root.
+ */
+#include "shm/rendezvous.h"
 #include "support/ranks.h"
 
 #include <fcntl.h>
@@ -18,22 +19,23 @@ static void await_stage(int stage)
         usleep(1000);
 }
 
-static int connect_to(const struct door_address *door)
+static int connect_to(const struct rendezvous_address *rendezvous)
 {
     struct sockaddr_un address = { .sun_family = AF_UNIX };
-    memcpy(address.sun_path + 1, door->text, strlen(door->text));
+    memcpy(address.sun_path + 1, rendezvous->text, strlen(rendezvous->text));
     const int fd = socket(AF_UNIX, SOCK_STREAM, 0);
-    EXPECT(connect(fd, (struct sockaddr *)&address, (socklen_t)(3 + strlen(door->text))) == 0);
+    EXPECT(connect(fd, (struct sockaddr *)&address, (socklen_t)(3 + strlen(rendezvous->text))) ==
+           0);
     return fd;
 }
 
 static void intrude(const char *name)
 {
     /* The decoy has the address that our victim's ranks search for. */
-    struct door decoy;
-    OK(door_open(&decoy, name));
+    struct rendezvous decoy;
+    OK(rendezvous_open(&decoy, name));
     const size_t prefix = (size_t)(strrchr(decoy.address.text, '.') - decoy.address.text);
-    door_close(&decoy);
+    rendezvous_close(&decoy);
     EXPECT(setgid(STRANGER) == 0 && setuid(STRANGER) == 0);
     struct sockaddr_un address = { .sun_family = AF_UNIX };
     memcpy(address.sun_path + 1, decoy.address.text, prefix + 1);
@@ -42,7 +44,7 @@ static void intrude(const char *name)
     EXPECT(listen(decoy.fd, 1) == 0);
     shared->stage = 1;
 
-    struct door_address real = { "" };
+    struct rendezvous_address real = { "" };
     while (!*real.text) {
         FILE *sockets = fopen("/proc/net/unix", "r");
         EXPECT(sockets);

@@ -8,7 +8,7 @@
 #define SPARE (2 + me)
 #define SLOT(rank, message) ((rank) * RING + (message) % RING)
 
-byte key[4], parcel[4], consumed[2];
+byte key[4], ref[4], consumed[2];
 byte claims[4], payload[4];
 bool busy[4];
 
@@ -46,13 +46,13 @@ active [2] proctype rank() {
         if
         :: buffer != 255 ->
             payload[buffer] = 10 * me + sent;
-            parcel[SLOT(me, sent)] = buffer;
+            ref[SLOT(me, sent)] = buffer;
             key[SLOT(me, sent)] = sent + 1;
             sent++
         :: else
         fi
     :: read < MESSAGES && key[SLOT(1 - me, read)] == read + 1 ->
-        buffer = parcel[SLOT(1 - me, read)];
+        buffer = ref[SLOT(1 - me, read)];
         assert(payload[buffer] == 10 * (1 - me) + read);
         warm_stamp = claims[buffer];
         busy[buffer] = false;

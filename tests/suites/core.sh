@@ -7,8 +7,9 @@ check "simulated faults" "$faults" 1 "${SEEDS:-1500}"
 check "the simulator catches reused buffers" prints fails 'is wrong|no rank hangs' "$faults" 1 5000 reuse-unread-buffers
 check "the simulator catches a missing final check" prints fails 'is wrong' "$faults" 1 5000 skip-final-check
 check "the simulator catches a split agreement" prints fails 'same agreement' "$faults" 1 5000 decide-without-cas
-check "many-core requirements hold in the model" "$BUILD/tests/sim/model"
 [[ -n ${SANITIZED:-} ]] && return
+check "a leader's messages at 1,000 nodes" "$BUILD/tests/sim/leaders"
+check "messages, copies and atomics at 256 ranks" "$BUILD/tests/sim/model" check
 
 # model_check FILE [DEFINITION]: prints spin's verdict on all interleavings.
 model_check() {

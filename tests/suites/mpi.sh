@@ -73,7 +73,7 @@ test_mpi() {
         "$SHMCOLL" run "$programs/random" 40 60000 2
     check "derived datatypes" all_accelerated ranks 2 datatypes 1000
     check "a healthy run is silent" silent "$mpiexec" -n 2 "$SHMCOLL" run "$programs/cases" plain
-    for name in cases guest; do
+    for name in cases guest neighbours; do
         registered "$programs/$name" "$family time ${NO_ARGUMENT_CHECKS:-checks}" preloaded
     done
     # The shell keeps the launcher from seeing the death, and so from ending the job for us.

@@ -23,9 +23,9 @@ for family in openmpi mpich; do
     check "$family, 3+1 ranks" reports 'collective calls' "$family" 3,1 "$programs/beside" 20 20000 2
 done
 # Debian's MPICH has no progress hook, so it keeps the requests.
-check "mpich, interposed on 2+2" reports 'allreduce +[1-9]' mpich 2,2 "$SHMCOLL" run "$programs/random" 20 100000
+check "mpich, interposed on 2+2" reports 'allreduce +[1-9]' mpich 2,2 "$SHMCOLL" run "$programs/random" 20 100000 1 0
 programs=$BUILD/tests/openmpi
-check "openmpi, interposed on 3+2" reports 'iallreduce +[1-9]' openmpi 3,2 "$SHMCOLL" run "$programs/random" 60 100000
+check "openmpi, interposed on 3+2" reports 'iallreduce +[1-9]' openmpi 3,2 "$SHMCOLL" run "$programs/random" 60 100000 1 2
 for name in "guest calls_beside_a_pending_idup:21" "guest root_cannot_run_far_ahead:3000" \
     "guest requests_completed_behind_our_back:6" "guest receivers_name_more:12" "cases advances_in_background:2" \
     "cases many_communicators:1900" "cases threads:800"; do
@@ -42,7 +42,7 @@ check "a bcast crosses the link once" crosses_once
 check "a late leader leaves nothing unsent" prints 0 'accelerated 1 of 1' \
     tests/hosts openmpi 2,2 env SHMCOLL_REPORT=1 "$SHMCOLL" run "$programs/cases" late_leader
 check "large calls with derived types on 2+2+1" reports 'collective calls' openmpi 2,2,1 \
-    "$SHMCOLL" run "$programs/random" 12 3000000 5
+    "$SHMCOLL" run "$programs/random" 12 3000000 5 2
 check "a short block is an error" prints fails 'rank 0 expects 16 bytes from another node, which sent 12' \
     tests/hosts openmpi 2,2 "$SHMCOLL" run "$programs/cases" short_block
 check "agreement without ULFM" prints 0 '4 survivors finished' tests/hosts openmpi 2,2 "$programs/survivors"

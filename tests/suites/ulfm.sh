@@ -35,7 +35,7 @@ if ! unshare --mount --net true 2>/dev/null; then
     return
 fi
 for victim in 1 2; do
-    check "through MPI, across nodes, losing rank $victim" across_nodes 'allreduce +9[0-9] ' ulfm "$victim"
+    check "through MPI, across nodes, losing rank $victim" across_nodes 'accelerated 102 of 102' ulfm "$victim"
 done
 for victim in 0 2 5; do
     check "through shmcoll_mpi.h, across nodes, losing rank $victim" across_nodes '5 survivors finished' \

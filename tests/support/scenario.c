@@ -8,14 +8,16 @@ void (*on_wrong_result)(void);
 
 static size_t width_of(const struct scenario *scenario)
 {
-    return scenario->kind >= REDUCE && scenario->op == OP_MATRIX ? 4 : 1;
+    return is_reduction(scenario->kind) && scenario->op == OP_MATRIX ? 4 : 1;
 }
 
 struct scenario scenario_draw(uint64_t seed, int size, size_t largest)
 {
     uint64_t state = scramble(seed);
     struct scenario scenario = { .seed = seed, .size = size };
-    scenario.kind = (enum collective)draw(&state, COLLECTIVES + 2);
+    do
+        scenario.kind = (enum collective)draw(&state, COLLECTIVES + 2);
+    while (scenario.kind < COLLECTIVES && is_neighbourly(scenario.kind));
     if (scenario.kind >= COLLECTIVES)
         scenario.kind = scenario.kind == COLLECTIVES ? ALLREDUCE : REDUCE;
     scenario.root = (int)draw(&state, (uint64_t)size);
@@ -25,7 +27,7 @@ struct scenario scenario_draw(uint64_t seed, int size, size_t largest)
         scenario.type = (shmcoll_type)(1 + draw(&state, TYPES - 1));
         scenario.op = matrices ? OP_MATRIX : 1 + (int)draw(&state, BUILTINS - 1);
     } while (!reference_applies(scenario.type, scenario.op) ||
-             (scenario.op == OP_AVG && scenario.kind >= SCAN));
+             (scenario.op == OP_AVG && is_scan(scenario.kind)));
     const size_t bytes = largest >> draw(&state, 64 - (uint64_t)__builtin_clzll(largest));
     const size_t operand = reference_extent(scenario.type) * width_of(&scenario);
     scenario.count =
@@ -52,8 +54,8 @@ static size_t count_between(const struct scenario *scenario, int from, int to)
 static struct number element(const struct scenario *scenario, int from, int to, size_t index)
 {
     const enum collective kind = scenario->kind;
-    const bool depends_on_reader = kind == SCATTER || kind == SCATTERV || is_reduce_scatter(kind) ||
-                                   (kind >= ALLTOALL && kind <= ALLTOALLW);
+    const bool depends_on_reader =
+        kind == SCATTER || kind == SCATTERV || is_reduce_scatter(kind) || is_alltoall(kind);
     const uint64_t pair = (uint64_t)from * 1024 + (uint64_t)(depends_on_reader ? to : 0);
     return reference_operand(scenario->type, scenario->op, from,
                              scramble(scenario->seed << 20 | pair) + index);
@@ -64,8 +66,9 @@ static void lay_out(struct area *area, const struct part *part, int blocks, int 
                     const struct part_options *options)
 {
     const struct scenario *scenario = &part->scenario;
-    const bool scrambled = is_irregular(scenario->kind) && scenario->kind < REDUCE && blocks > 1;
-    const bool own_spread = sends && !scenario->in_place && scenario->kind < REDUCE;
+    const bool scrambled =
+        is_irregular(scenario->kind) && !is_reduction(scenario->kind) && blocks > 1;
+    const bool own_spread = sends && !scenario->in_place && !is_reduction(scenario->kind);
     area->stride = reference_extent(scenario->type) *
                    (own_spread ? options->send_spread : options->recv_spread);
     area->counts = zeroed((size_t)scenario->size, sizeof(size_t));
@@ -95,7 +98,7 @@ static char *element_in(const struct area *area, char *memory, int block, size_t
 static void fill(const struct part *part, const struct area *area, char *memory, int block,
                  int from, int to)
 {
-    for (size_t i = 0; i < area->counts[block] && !part->scenario.blank; i++)
+    for (size_t i = 0; i < area->counts[block]; i++)
         reference_store(part->scenario.type, element(&part->scenario, from, to, i),
                         element_in(area, memory, block, i));
 }
@@ -115,7 +118,7 @@ static void expect_matrix(const struct part *part, int ranks, size_t first)
 static void expect_reduction(const struct part *part, int ranks, size_t count)
 {
     const struct scenario *scenario = &part->scenario;
-    for (size_t i = 0; ranks && i < count && !scenario->blank; i += width_of(scenario)) {
+    for (size_t i = 0; ranks && i < count; i += width_of(scenario)) {
         if (scenario->op == OP_MATRIX) {
             expect_matrix(part, ranks, i);
             continue;
@@ -161,12 +164,16 @@ static void build_transfer(struct part *part, const struct part_options *options
     const int rank = part->rank, size = scenario->size, root = scenario->root;
     const bool is_root = rank == root, gathers = kind == GATHER || kind == GATHERV;
     const bool scatters = kind == SCATTER || kind == SCATTERV;
-    const int sent = kind <= BCAST ? 0 : scatters ? is_root * size : kind >= ALLTOALL ? size : 1;
+    const int sent = kind == BARRIER || kind == BCAST ? 0
+                     : scatters                       ? is_root * size
+                     : is_alltoall(kind)              ? size
+                                                      : 1;
     const int received = kind == BARRIER             ? 0
                          : gathers                   ? is_root * size
                          : kind == BCAST || scatters ? 1
                                                      : size;
-    const bool in_place = scenario->in_place && kind > BCAST && (is_root || kind >= ALLGATHER);
+    const bool in_place = scenario->in_place && kind != BARRIER && kind != BCAST &&
+                          (is_root || !collective_has_root(kind));
     part->recv_in_place = in_place && scatters;
     part->send_in_place = in_place && !scatters;
     lay_out(&part->send, part, sent, root, true, options);
@@ -188,7 +195,8 @@ void part_build(struct part *part, struct scenario scenario, int rank,
                 const struct part_options *options)
 {
     *part = (struct part){ .scenario = scenario, .rank = rank };
-    (scenario.kind >= REDUCE ? build_reduction : build_transfer)(part, options ? options : &plain);
+    (is_reduction(scenario.kind) ? build_reduction : build_transfer)(part,
+                                                                     options ? options : &plain);
 }
 
 void part_check(struct part *part)
@@ -198,7 +206,7 @@ void part_check(struct part *part)
     if (memcmp(recv->memory, part->expected, recv->bytes) == 0)
         return;
     const size_t results = count_between(scenario, part->rank, part->rank);
-    for (size_t i = 0; scenario->kind >= REDUCE && recv->base && i < results; i++)
+    for (size_t i = 0; is_reduction(scenario->kind) && recv->base && i < results; i++)
         reference_normalise(scenario->type, element_in(recv, recv->memory, 0, i),
                             element_in(recv, part->expected, 0, i));
     for (size_t at = 0; at < recv->bytes; at++)

@@ -9,7 +9,6 @@ struct scenario {
     enum collective kind;
     int size, root;
     bool in_place;
-    bool blank; /* buffers without contents, for a run that only counts messages */
     shmcoll_type type;
     int op;
     size_t count; /* of a block; the most, where they differ */

@@ -124,7 +124,7 @@ int info_command(int argc, char **argv)
         say("hwloc (libhwloc.so.15) is missing, so trees ignore the topology");
     struct cpus allowed;
     cpus_of_this_thread(&allowed);
-    const int cpus = topology_line_up(&topology, &allowed, line);
+    const int cpus = topology_order_cpus(&topology, &allowed, line);
     print_topology(&topology, line, cpus);
     print_tree(&topology, line, cpus,
                (int)(size ? size : min_size((size_t)cpus, SHMCOLL_MAX_RANKS)));

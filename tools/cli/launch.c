@@ -36,7 +36,7 @@ static void bind_rank(const struct topology *topology, int rank, int size)
     static uint16_t line[MAX_CPUS];
     struct cpus allowed, own = { 0 };
     cpus_of_this_thread(&allowed);
-    const int count = topology_line_up(topology, &allowed, line);
+    const int count = topology_order_cpus(topology, &allowed, line);
     if (count < size)
         return;
     for (int i = rank * count / size; i < (rank + 1) * count / size; i++)

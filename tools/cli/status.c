@@ -115,7 +115,7 @@ static void list_ranks(struct listing *listing, const struct segment *segment)
         if (state == ALIVE)
             find_call(segment, rank, &row);
         (listing->json ? print_json : print_text)(&row, listing->rows++ == 0);
-        waiting[rank] = row.awaited != NOBODY && row.beat_age < 1;
+        waiting[rank] = row.awaited != NOBODY && row.beat_age < 2;
         for (int other = 0; waiting[rank] && other < segment->size; other++)
             awaited[other] |= segment_member(segment, other)->world_rank == row.awaited;
     }

@@ -3,13 +3,11 @@
 
 enum { LEAD = 2 };
 
-static const struct peers everyone = { EVERYONE, NOT_LISTED, { 0 } };
-
 /* What a block sends in a round. An empty block still has round 0. */
 INLINE bool piece_in(const struct op *op, const struct view *block, uint64_t round,
                      struct span *piece)
 {
-    const size_t bytes = even_piece(block->bytes, op_channel(op)->chunk);
+    const size_t bytes = even_piece(block->bytes, piece_among_all(op->team));
     *piece = (struct span){ round * bytes, min_size(block->bytes - round * bytes, bytes) };
     return round == 0 || piece->start < block->bytes;
 }
@@ -49,7 +47,7 @@ INLINE bool receive_round(struct op *op)
         const int peer = rank_after(channel, in->turn + 1);
         const struct view block = block_of(&op->recv, peer);
         if (in->turn + 5 < channel->size)
-            channel_expect(channel, rank_after(channel, in->turn + 5), in->round);
+            message_expect(channel, rank_after(channel, in->turn + 5), in->round);
         struct span piece;
         if (!piece_in(op, &block, in->round, &piece))
             continue;

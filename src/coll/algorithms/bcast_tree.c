@@ -5,14 +5,14 @@ static bool relay(struct op *op, uint64_t round, size_t start, size_t bytes)
     struct channel *channel = op_channel(op);
     const struct route *route = op->route;
     const struct slot *slot =
-        channel_peek(channel, route->parent, round, channel->signature, bytes);
+        message_peek(channel, route->parent, round, channel->signature, bytes);
     if (!slot)
         return false;
     const char *arrived = channel_bytes(channel, slot);
     if (route_has_children(route) && !send_bytes(op, round, &route->family, arrived, bytes))
         return false;
     deliver_piece(op, &op->recv.first, start, bytes, arrived, slot_was_streamed(slot));
-    channel_release(channel, route->parent, slot, bytes);
+    message_release(channel, route->parent, slot, bytes);
     channel_consumed(channel, round);
     return true;
 }

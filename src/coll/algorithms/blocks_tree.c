@@ -1,6 +1,6 @@
 /*
  * Gather, scatter and allgather over the tree. A message bundles one piece of every block of a
- * subtree, in the order of the tree's line.
+ * subtree, in the tree's order.
  */
 #include "coll/moves.h"
 
@@ -41,22 +41,22 @@ static bool gather_up(struct op *op)
     const bool is_root = route->parent == NOBODY;
     const struct slot *slots[MAX_PEERS];
     struct peers parent;
-    struct letter letter;
+    struct outgoing outgoing;
     if (!all_arrived(op, round, family, bytes, slots) ||
-        (!is_root && !channel_open(channel, round, subtree_size(route) * bytes,
-                                   one_peer(&parent, route->parent), &letter)))
+        (!is_root && !message_open(channel, round, subtree_size(route) * bytes,
+                                   one_peer(&parent, route->parent), &outgoing)))
         return false;
 
     const struct view own = op->in_place ? block_of(&op->recv, channel->rank) : op->send.first;
     for (unsigned i = 0; i < family->count; i++) {
         const int first = route->start[i], end = route->start[i + 1];
-        char *to = is_root ? NULL : letter.bytes + (size_t)(first - route->start[0]) * bytes;
+        char *to = is_root ? NULL : outgoing.bytes + (size_t)(first - route->start[0]) * bytes;
         if (i != family->self) {
             if (is_root)
                 unbundle(op, channel_bytes(channel, slots[i]), first, end);
             else
                 copy_bytes(to, channel_bytes(channel, slots[i]), (size_t)(end - first) * bytes);
-            channel_release(channel, family->rank[i], slots[i], (size_t)(end - first) * bytes);
+            message_release(channel, family->rank[i], slots[i], (size_t)(end - first) * bytes);
         } else if (!is_root) {
             view_read(&own, start, bytes, to);
         } else if (!op->in_place) {
@@ -66,7 +66,7 @@ static bool gather_up(struct op *op)
     }
     channel_consumed(channel, round);
     if (!is_root)
-        channel_post(channel, &letter, channel->signature);
+        message_post(channel, &outgoing, channel->signature);
     return true;
 }
 
@@ -74,14 +74,14 @@ static bool send_from_root(struct op *op, uint64_t round, const struct blocks *b
 {
     struct channel *channel = op_channel(op);
     const size_t bytes = current_bytes(op);
-    struct letter letter;
-    if (!channel_open(channel, round, (size_t)channel->size * bytes, &op->route->family, &letter))
+    struct outgoing outgoing;
+    if (!message_open(channel, round, (size_t)channel->size * bytes, &op->route->family, &outgoing))
         return false;
     for (int at = 0; at < channel->size; at++) {
         const struct view block = block_of(blocks, op->tree->order[at]);
-        view_read(&block, op->cursor.done, bytes, letter.bytes + (size_t)at * bytes);
+        view_read(&block, op->cursor.done, bytes, outgoing.bytes + (size_t)at * bytes);
     }
-    channel_post(channel, &letter, channel->signature);
+    message_post(channel, &outgoing, channel->signature);
     if (op->kind == SCATTER && !op->in_place) {
         const struct view own = block_of(blocks, channel->rank);
         view_copy(&op->recv.first, &own, op->cursor.done, bytes);
@@ -98,7 +98,7 @@ static bool spread_down(struct op *op)
     const uint64_t round = op->cursor.in.round + 1;
     if (route->parent == NOBODY)
         return send_from_root(op, round, scatters ? &op->send : &op->recv);
-    const struct slot *slot = channel_peek(channel, route->parent, round, channel->signature, 0);
+    const struct slot *slot = message_peek(channel, route->parent, round, channel->signature, 0);
     if (!slot)
         return false;
     const size_t bytes = current_bytes(op);
@@ -112,7 +112,7 @@ static bool spread_down(struct op *op)
                    bundle + (size_t)(route->start[route->family.self] - route->start[0]) * bytes);
     else
         unbundle(op, bundle, 0, channel->size);
-    channel_release(channel, route->parent, slot, blocks * bytes);
+    message_release(channel, route->parent, slot, blocks * bytes);
     channel_consumed(channel, round);
     return true;
 }

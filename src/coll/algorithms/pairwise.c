@@ -3,20 +3,17 @@
  * all forms. A rank meets its partners in turns. In an alltoall both ends of a pair have the same
  * turn, and every rank has a different partner in it.
  */
-#include "coll/moves.h"
+#include "coll/algorithms/pairwise.h"
 
-enum {
-    DENSE_EVERY = 1024, /* calls; see channel_scrub */
-    LEAD = 2            /* pieces sent ahead of those received, so that buffers come back warm */
-};
-
-/* Odd, so that successive turns use different slots. */
-#define TURN_ROUNDS (((uint64_t)1 << 30) + 3)
+enum { LEAD = 2 }; /* pieces sent ahead of those received, so that buffers come back warm */
+#define SHORT_BLOCK (2 * KIB)
 
 /* What this rank does in the call. */
 struct role {
-    bool all_to_all, is_root, skips_empty;
+    bool all_to_all, is_root;
+    size_t least;
     int send_end, recv_end;
+    const bool *moved;
 };
 
 INLINE int partner(const struct op *op, struct role role, int turn)
@@ -45,12 +42,13 @@ INLINE bool next_transfer(const struct op *op, struct role role, const struct bl
         if (transfer->peer == channel->rank)
             continue;
         transfer->block = block_of(blocks, transfer->peer);
-        if (role.skips_empty && transfer->block.bytes == 0)
+        if (transfer->block.bytes < role.least || (role.moved && role.moved[transfer->peer]))
             continue;
-        const size_t piece = role.all_to_all ? even_piece(transfer->block.bytes, channel->chunk)
-                                             : pipeline_piece(op->team, transfer->block.bytes);
+        const size_t piece = role.all_to_all || channel->size > FEW_RANKS
+                                 ? even_piece(transfer->block.bytes, piece_among_all(op->team))
+                                 : pipeline_piece(op->team, transfer->block.bytes);
         transfer->bytes = min_size(transfer->block.bytes - at->done, piece);
-        transfer->round = (uint64_t)at->turn * TURN_ROUNDS + at->round;
+        transfer->round = first_round_of(at->turn) + at->round;
         return true;
     }
     return false;
@@ -75,6 +73,7 @@ INLINE bool send_next(struct op *op, struct role role)
                     next.bytes, block_signature(op, &next.block),
                     !(role.all_to_all && op->in_place)))
         return false;
+    op->cursor.last_was_short = next.block.bytes <= SHORT_BLOCK || op->team->crowded;
     advance(out, &next);
     return true;
 }
@@ -89,8 +88,8 @@ INLINE bool receive_next(struct op *op, struct role role)
         role.all_to_all && op->in_place &&
         (out->turn < in->turn || (out->turn == in->turn && out->round <= in->round));
     if (in->turn + 4 < role.recv_end)
-        channel_expect(op_channel(op), partner(op, role, in->turn + 4),
-                       (uint64_t)(in->turn + 4) * TURN_ROUNDS);
+        message_expect(op_channel(op), partner(op, role, in->turn + 4),
+                       first_round_of(in->turn + 4));
     if (overwrites_unsent || !receive_piece(op, next.round, next.peer, &next.block, in->done,
                                             next.bytes, block_signature(op, &next.block)))
         return false;
@@ -114,18 +113,27 @@ INLINE bool exchange(struct op *op, struct role role)
     struct cursor *cursor = &op->cursor;
     for (bool moved = true; moved;) {
         const int receiving_in = cursor->in.turn;
+        const int sending_in = cursor->out.turn;
         moved = role.send_end && send_next(op, role);
+        /* Short blocks all go out first, so that the misses on those coming in overlap. */
+        if (moved && cursor->out.turn != sending_in && cursor->out.turn < role.send_end &&
+            cursor->out.turn - cursor->in.turn < RING - 1 && cursor->last_was_short)
+            continue;
         moved |= role.recv_end && receive_next(op, role);
         moved = moved || copy_own(op, role) || cursor->in.turn != receiving_in;
     }
     return cursor->out.turn >= role.send_end && cursor->in.turn >= role.recv_end;
 }
 
+bool exchange_long_blocks(struct op *op, size_t least)
+{
+    const int size = op_channel(op)->size;
+    return exchange(op, (struct role){ true, false, least, size, size, NULL });
+}
+
 static bool alltoall_step(struct op *op)
 {
-    const struct channel *channel = op_channel(op);
-    const bool skips_empty = op->kind != ALLTOALL && channel->calls % DENSE_EVERY;
-    return exchange(op, (struct role){ true, false, skips_empty, channel->size, channel->size });
+    return exchange_long_blocks(op, op->kind != ALLTOALL && op_channel(op)->calls % DENSE_EVERY);
 }
 
 /* A rank's one turn with the root is numbered by the rank. */
@@ -133,7 +141,7 @@ INLINE bool meet_root(struct op *op, bool sends)
 {
     const int rank = op_channel(op)->rank;
     struct position *at = sends ? &op->cursor.out : &op->cursor.in;
-    const struct role role = { false, false, false, rank + 1, rank + 1 };
+    const struct role role = { false, false, 0, rank + 1, rank + 1, NULL };
     at->turn = rank;
     while (sends ? send_next(op, role) : receive_next(op, role))
         if (at->turn > rank)
@@ -141,26 +149,34 @@ INLINE bool meet_root(struct op *op, bool sends)
     return false;
 }
 
+INLINE bool fan(struct op *op, bool gathers, size_t least, const bool *moved)
+{
+    const int size = op_channel(op)->size;
+    if (op_channel(op)->rank == op->root)
+        return exchange(
+            op, (struct role){ false, true, least, gathers ? 0 : size, gathers ? size : 0, moved });
+    return (gathers ? op->send.first : op->recv.first).bytes < least || meet_root(op, gathers);
+}
+
+bool fan_long_blocks(struct op *op, size_t least, const bool *moved)
+{
+    return fan(op, is_gather(op->kind), least, moved);
+}
+
 static bool gather_step(struct op *op)
 {
-    const struct channel *channel = op_channel(op);
-    return channel->rank == op->root
-               ? exchange(op, (struct role){ false, true, false, 0, channel->size })
-               : meet_root(op, true);
+    return fan(op, true, 0, NULL);
 }
 
 static bool scatter_step(struct op *op)
 {
-    const struct channel *channel = op_channel(op);
-    return channel->rank == op->root
-               ? exchange(op, (struct role){ false, true, false, channel->size, 0 })
-               : meet_root(op, false);
+    return fan(op, false, 0, NULL);
 }
 
 const struct algorithm gather_direct = {
     .name = "direct",
     .collectives = BIT(GATHER) | BIT(GATHERV),
-    .flags = TAKES_SHORTER,
+    .flags = SENDS_TO_EACH | TAKES_SHORTER,
     .chosen_for = "all other calls",
     .step = gather_step,
 };
@@ -168,7 +184,7 @@ const struct algorithm gather_direct = {
 const struct algorithm scatter_direct = {
     .name = "direct",
     .collectives = BIT(SCATTER) | BIT(SCATTERV),
-    .flags = TAKES_SHORTER,
+    .flags = SENDS_TO_EACH | TAKES_SHORTER,
     .chosen_for = "all other calls",
     .step = scatter_step,
 };
@@ -176,7 +192,7 @@ const struct algorithm scatter_direct = {
 const struct algorithm alltoall_pairwise = {
     .name = "pairwise",
     .collectives = BIT(ALLTOALL) | BIT(ALLTOALLV) | BIT(ALLTOALLW),
-    .flags = TAKES_SHORTER | MEETS_ALL,
+    .flags = SENDS_TO_EACH | TAKES_SHORTER | MEETS_ALL,
     .chosen_for = "all other calls",
     .step = alltoall_step,
 };

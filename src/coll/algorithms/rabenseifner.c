@@ -1,8 +1,8 @@
 /*
- * Large reductions, a segment at a time, with every rank doing an equal share.
+ * Large reductions, a piece at a time, with every rank doing an equal share.
  *
  * 1. In each stage a few ranks cut their common range into slices and fold one each. Neighbours
- *    in the tree's line meet first, so most bytes stay within a cache and operands keep order.
+ *    in the tree's order meet first, so most bytes stay within a cache and operands keep order.
  * 2. The stages then run backwards to share the folded slices: with all, or towards the root.
  *
  * The stages' radixes multiply to the `core`, the largest such number within the team's size.
@@ -16,7 +16,7 @@ enum { MAX_STAGES = 12 };
 
 struct butterfly {
     int stages, paired, radix[MAX_STAGES];
-    struct span range[MAX_STAGES + 1]; /* what this rank holds of the segment as a stage begins */
+    struct span range[MAX_STAGES + 1]; /* what this rank holds of the piece as a stage begins */
     const char *source;
     bool takes_part; /* in the present phase */
     int collector;
@@ -105,7 +105,7 @@ static struct seat take_seat(const struct op *op, int stage, bool sharing)
     return (struct seat){ in_core && (!sharing || still_holds), root / stride % radix };
 }
 
-/* Cuts the stage's range of the segment at `base`, and returns where our slice begins. */
+/* Cuts the stage's range of the piece at `base`, and returns where our slice begins. */
 static size_t cut_slices(const struct op *op, int stage, const char *base)
 {
     const struct span range = state_of(op)->range[stage];
@@ -236,7 +236,7 @@ static void plan(struct op *op)
     const struct team *team = op->team;
     op->staged_result =
         is_reduce_scatter(op->kind) || (op->kind == REDUCE && op->root != team->channel.rank);
-    plan_reduction(op, team->tree.flat, SEGMENT_CHUNKS * team->channel.chunk);
+    plan_reduction(op, team->tree.flat, SLICED_CHUNKS * team->channel.chunk);
     plan_stages(state_of(op), op->tree);
 }
 

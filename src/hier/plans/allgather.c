@@ -4,7 +4,7 @@
 #define LONGEST_ON_TREE (32 * KIB) /* of all blocks: the tree's heads send a dozen copies */
 
 /* Whether the receive buffer is the layout itself. */
-static bool lies_in_line(const struct leg *leg)
+static bool lies_in_order(const struct leg *leg)
 {
     const struct blocks *blocks = &leg->op->recv;
     const struct layout layout = layout_of(leg);
@@ -13,7 +13,7 @@ static bool lies_in_line(const struct leg *leg)
     if (!blocks->each)
         return leg->map->consecutive && blocks->stride == (ptrdiff_t)layout.each;
     for (int at = 0; at < leg->map->size; at++) {
-        const struct view *block = &blocks->each[leg->map->line[at]];
+        const struct view *block = &blocks->each[leg->map->order[at]];
         if (block->shape ||
             block->base != displace(blocks->each[0].base, (ptrdiff_t)offset_at(layout, at)))
             return false;
@@ -26,7 +26,7 @@ static void gather_in_node(struct leg *leg)
     const struct op *op = leg->op;
     if (!lay_out_blocks(leg, &op->recv, 1))
         return;
-    if (lies_in_line(leg))
+    if (lies_in_order(leg))
         leg->data = block_of(&op->recv, 0).base;
     else if (!(leg->data = leg_take(leg, 0, leg->bytes)))
         return;
@@ -51,9 +51,9 @@ static void deliver(struct leg *leg)
 {
     const struct layout layout = layout_of(leg);
     for (int at = 0; leg->buffers[0] && at < leg->map->size; at++) {
-        const struct view block = block_of(&leg->op->recv, leg->map->line[at]);
+        const struct view block = block_of(&leg->op->recv, leg->map->order[at]);
         const size_t start = offset_at(layout, at);
-        if (!leg->op->in_place || leg->map->line[at] != leg->network->rank)
+        if (!leg->op->in_place || leg->map->order[at] != leg->network->rank)
             view_write(&block, leg_start(leg), offset_at(layout, at + 1) - start,
                        leg->data + start);
     }

@@ -71,7 +71,7 @@ static bool carries_any(const struct leg *leg)
 static struct view block_at(const struct leg *leg, enum way way, int position)
 {
     return call_block(leg->op, way == OUT ? &leg->op->send : &leg->op->recv,
-                      leg->map->line[position]);
+                      leg->map->order[position]);
 }
 
 /* leg->bytes is the longest block that is carried. */
@@ -201,7 +201,7 @@ static void swap_with_carriers(struct leg *leg)
         return;
     EACH_NODE_OF (leg, local_rank(leg), node) {
         const int ranks = node_size(map, node);
-        const int carrier = map->line[map->start[node] + leg->network->node % ranks];
+        const int carrier = map->order[map->start[node] + leg->network->node % ranks];
         size_t sent = 0, expected = 0;
         for (int local = 0; local < local_ranks(leg); local++) {
             struct view *handed = &side_views(leg, IN)[local];
@@ -230,11 +230,11 @@ static void swap_long_blocks(struct leg *leg)
     for (int turn = 0; turn < map->size; turn++) {
         const int at = (turn + map->size - map->position[leg->network->rank]) % map->size;
         struct view blocks[] = { block_at(leg, OUT, at), block_at(leg, IN, at) };
-        if (map->node_of[map->line[at]] == leg->network->node)
+        if (map->node_of[map->order[at]] == leg->network->node)
             continue;
         for (enum way way = OUT; way <= IN; way++)
             blocks[way].bytes -= carried_bytes(leg, way, at);
-        wire_swap_blocks(leg->wire, map->line[at], blocks[OUT], blocks[IN]);
+        wire_swap_blocks(leg->wire, map->order[at], blocks[OUT], blocks[IN]);
     }
 }
 

@@ -27,7 +27,7 @@ static struct view own_block(const struct leg *leg)
 static struct view block_at(const struct leg *leg, int position)
 {
     const struct op *op = leg->op;
-    return call_block(op, gathers(leg) ? &op->recv : &op->send, leg->map->line[position]);
+    return call_block(op, gathers(leg) ? &op->recv : &op->send, leg->map->order[position]);
 }
 
 static size_t bundled_bytes(size_t block)
@@ -78,7 +78,7 @@ static size_t visit_bundles(const struct leg *leg, int first, int end, char *byt
     for (int at = leg->map->start[first]; at < leg->map->start[end]; at++) {
         const struct view block = block_at(leg, at);
         const size_t count = bundled_bytes(block.bytes);
-        if (bytes && leg->map->node_of[leg->map->line[at]] != leg->network->root_node) {
+        if (bytes && leg->map->node_of[leg->map->order[at]] != leg->network->root_node) {
             if (gathers(leg))
                 view_write(&block, 0, count, bytes + total);
             else
@@ -105,7 +105,7 @@ static void empty_bundles(struct leg *leg)
         visit_bundles(leg, 0, leg->map->nodes, leg->data);
 }
 
-/* ---- Along the tree: a leader holds its subtree's blocks in the line's order ---- */
+/* ---- Along the tree: a leader holds its subtree's blocks in node order ---- */
 
 static size_t bytes_of_nodes(const struct leg *leg, int first, int end)
 {
@@ -119,9 +119,9 @@ static void make_room_for_subtree(struct leg *leg)
     if (!leg->leads)
         return;
     limb_trace(leg, leg->network->root_node, &limb);
-    const bool lies_in_line = is_root(leg) && leg->map->consecutive && !blocks->first.shape &&
-                              blocks->stride == (ptrdiff_t)leg->op->bytes;
-    leg->data = lies_in_line
+    const bool lies_in_order = is_root(leg) && leg->map->consecutive && !blocks->first.shape &&
+                               blocks->stride == (ptrdiff_t)leg->op->bytes;
+    leg->data = lies_in_order
                     ? blocks->first.base
                     : leg_take(leg, BUNDLES, bytes_of_nodes(leg, limb.own.first, limb.own.end));
 }
@@ -219,8 +219,8 @@ static void go_straight(struct leg *leg)
         next += count;
     }
     for (int at = 0; at < map->size; at++)
-        if (map->node_of[map->line[at]] != root_node)
-            move_long_block(leg, map->line[at], block_at(leg, at));
+        if (map->node_of[map->order[at]] != root_node)
+            move_long_block(leg, map->order[at], block_at(leg, at));
 }
 
 const struct schedule fan_direct_across = {

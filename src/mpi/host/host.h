@@ -40,11 +40,12 @@ enum { HOST_PROC_FAILED = MPIX_ERR_PROC_FAILED, HOST_REVOKED = MPIX_ERR_REVOKED 
     X(Comm_size) X(Comm_split) X(Comm_split_type) X(Comm_test_inter) X(Errhandler_free) \
     X(Error_class) X(Error_string) X(Get_count) X(Grequest_complete) X(Grequest_start) \
     X(Group_free) X(Group_incl) X(Group_size) X(Group_translate_ranks) X(Ibarrier) X(Irecv) \
-    X(Isend) X(Issend) X(Op_commutative) X(Op_free) X(Pack) X(Query_thread) X(Recv_init) \
+    X(Isend) X(Issend) X(Op_commutative) X(Op_free) X(Pack) X(Pack_size) X(Query_thread) X(Recv_init) \
     X(Reduce_local) X(Request_free) X(Request_get_status) X(Status_set_cancelled) \
     X(Status_set_elements) X(Test) X(Type_create_keyval) X(Type_free) X(Type_get_extent) \
     X(Type_get_true_extent) X(Type_set_attr) X(Type_size) X(Type_size_x) X(Wait) \
-    DECODING_FUNCTIONS(X)
+    X(Cart_shift) X(Cartdim_get) X(Dist_graph_neighbors) X(Dist_graph_neighbors_count) \
+    X(Graph_neighbors) X(Graph_neighbors_count) X(Topo_test) DECODING_FUNCTIONS(X)
 /* clang-format on */
 
 #define HOST_MEMBER(name) __typeof__(PMPI_##name) *name; /* NOLINT(bugprone-macro-parentheses) */

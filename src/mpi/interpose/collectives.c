@@ -89,6 +89,16 @@
     TRANSFER(Alltoall, Ialltoall, ALLTOALL, ONE, ONE, ALL, suffix, Count, Displ) \
     TRANSFER(Alltoallv, Ialltoallv, ALLTOALLV, MANY, MANY, ALL, suffix, Count, Displ) \
     TRANSFER(Alltoallw, Ialltoallw, ALLTOALLW, TYPED, TYPED, ALL, suffix, Count, Displ) \
+    TRANSFER(Neighbor_allgather, Ineighbor_allgather, NEIGHBOR_ALLGATHER, ONE, ONE, ALL, \
+             suffix, Count, Displ) \
+    TRANSFER(Neighbor_allgatherv, Ineighbor_allgatherv, NEIGHBOR_ALLGATHERV, ONE, MANY, ALL, \
+             suffix, Count, Displ) \
+    TRANSFER(Neighbor_alltoall, Ineighbor_alltoall, NEIGHBOR_ALLTOALL, ONE, ONE, ALL, \
+             suffix, Count, Displ) \
+    TRANSFER(Neighbor_alltoallv, Ineighbor_alltoallv, NEIGHBOR_ALLTOALLV, MANY, MANY, ALL, \
+             suffix, Count, Displ) \
+    TRANSFER(Neighbor_alltoallw, Ineighbor_alltoallw, NEIGHBOR_ALLTOALLW, TYPED, TYPED, ALL, \
+             suffix, Count, MPI_Aint) \
     REDUCTION(Reduce, Ireduce, REDUCE, ONE, ROOT, suffix, Count, Displ) \
     REDUCTION(Allreduce, Iallreduce, ALLREDUCE, ONE, ALL, suffix, Count, Displ) \
     REDUCTION(Reduce_scatter, Ireduce_scatter, REDUCE_SCATTER, COUNTS, ALL, suffix, Count, Displ) \

@@ -128,7 +128,7 @@ static int persist(enum collective kind, const struct call *call, shmcoll_comm *
 int dispatch_persistent(enum collective kind, const struct call *call, MPI_Comm handle,
                         MPI_Request *request)
 {
-    shmcoll_comm *comm = comm_of(handle, PERSISTENT);
+    shmcoll_comm *comm = comm_of(handle, kind, PERSISTENT);
     if (comm == interposer.alone)
         pthread_mutex_lock(&alone_lock);
     const int code = is_outcome(comm)   ? decline(kind, PERSISTENT, (enum outcome)(uintptr_t)comm)

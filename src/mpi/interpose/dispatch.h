@@ -27,16 +27,23 @@ int start_alone(enum collective kind, const struct call *call, MPI_Request *hand
 int dispatch_persistent(enum collective kind, const struct call *call, MPI_Comm handle,
                         MPI_Request *request);
 
-INLINE shmcoll_comm *comm_of(MPI_Comm handle, enum form form)
+/* Reads the communicator's graph. Returns `comm`, or an outcome if the host must take the call. */
+COLD void *learn_neighbourhood(shmcoll_comm *comm, MPI_Comm handle);
+
+INLINE shmcoll_comm *comm_of(MPI_Comm handle, enum collective kind, enum form form)
 {
     shmcoll_comm *comm = map_get(&comm_map, (uintptr_t)handle);
-    return likely(!is_outcome(comm)) ? comm : comm_resolve(handle, form);
+    if (unlikely(is_outcome(comm)))
+        comm = comm_resolve(handle, form);
+    return is_neighbourly(kind) && !is_outcome(comm) && unlikely(!comm->team->neighbourhood)
+               ? learn_neighbourhood(comm, handle)
+               : comm;
 }
 
 INLINE bool is_alias(const shmcoll_comm *comm, enum collective kind, const struct call *call,
                      const struct op *op)
 {
-    if (kind == BARRIER || kind == BCAST)
+    if (kind == BARRIER || kind == BCAST || is_neighbourly(kind))
         return false;
     if (is_reduction(kind))
         return unlikely(call->send.base == call->recv.base) && op->in_place && call->recv.base &&
@@ -98,11 +105,12 @@ INLINE int run_screened(shmcoll_comm *comm, struct op *op, enum collective kind)
 
 INLINE int dispatch_blocking(enum collective kind, const struct call *call, MPI_Comm handle)
 {
-    shmcoll_comm *comm = comm_of(handle, BLOCKING);
+    shmcoll_comm *comm = comm_of(handle, kind, BLOCKING);
     if (unlikely(is_outcome(comm)))
         return decline(kind, BLOCKING, (enum outcome)(uintptr_t)comm);
     struct op op;
-    struct view own[2], *views = own;
+    struct view own[2];
+    struct view_store views = { own, LENGTH(own) };
     shmcoll_status status =
         op_prepare(&op, kind, call, comm, &mpi_binding, comm->size == 1 ? &views : &comm->views);
     if (unlikely(status || (status = check_aliases(comm, kind, call, &op)) ||
@@ -159,7 +167,7 @@ INLINE int start_request(enum collective kind, const struct call *call, shmcoll_
 INLINE int dispatch_nonblocking(enum collective kind, const struct call *call, MPI_Comm handle,
                                 MPI_Request *request, bool profiled)
 {
-    shmcoll_comm *comm = comm_of(handle, NONBLOCKING);
+    shmcoll_comm *comm = comm_of(handle, kind, NONBLOCKING);
     if (unlikely(is_outcome(comm) || !request))
         return decline(kind, NONBLOCKING,
                        request ? (enum outcome)(uintptr_t)comm : UNSUPPORTED_ARGUMENT);

@@ -21,9 +21,14 @@ int raise_code(const shmcoll_comm *comm, int code)
 {
     MPI_Comm handle = handle_of(comm);
     /* A program that handles errors expects them, but nobody expects a mismatch. */
-    if (code == MPI_ERR_TRUNCATE || errors_are_fatal(handle))
+    const bool seems_fatal = errors_are_fatal(handle);
+    if (code == MPI_ERR_TRUNCATE || seems_fatal)
         say("%s", shmcoll_last_error());
-    host.Comm_call_errhandler(handle, code);
+    /* MPICH 4.0 uses the world's handler where none was set, but only for errors of its own. */
+    if (seems_fatal && host.Grequest_start_polled && !errors_are_fatal(host.world))
+        host.Pack_size(-1, host.byte, handle, &(int){ 0 });
+    else
+        host.Comm_call_errhandler(handle, code);
     return code;
 }
 

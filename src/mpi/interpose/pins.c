@@ -57,11 +57,11 @@ static int run_pinning_host_objects(shmcoll_comm *comm, struct op *op, MPI_Op ha
 
 int run_pinned(shmcoll_comm *comm, struct op *op, uintptr_t handle, uintptr_t type)
 {
-    op_visit_shapes(op, comm->size, shape_retain);
+    op_visit_shapes(op, shape_retain);
     const int code = is_reduction(op->kind) && !op->reducer.kernel
                          ? run_pinning_host_objects(comm, op, (MPI_Op)handle, (MPI_Datatype)type)
                          : run_screened(comm, op, op->kind);
-    op_visit_shapes(op, comm->size, shape_release);
+    op_visit_shapes(op, shape_release);
     return code;
 }
 

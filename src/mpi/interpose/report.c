@@ -15,6 +15,7 @@ static const char *const reasons[OUTCOMES] = {
     [INTERCOMMUNICATOR] = "intercommunicator",
     [FOREIGN_RANKS] = "from a session, an unseen constructor or another MPI_COMM_WORLD",
     [NO_PROGRESS_HOOK] = "the host MPI has no progress hook",
+    [NEIGHBOURS_ELSEWHERE] = "a graph across nodes, or of one rank",
     [MEMORY_CAP] = "SHMCOLL_MEMORY is used up",
     [NOT_YET_SET_UP] = "communicator not set up",
     [DISABLED] = "SHMCOLL_DISABLE",
@@ -115,7 +116,7 @@ static uint64_t print_row(FILE *out, enum collective kind, enum form form)
     char name[32];
     snprintf(name, sizeof name, "%s%s%s", form == NONBLOCKING ? "i" : "", collective_name(kind),
              form == PERSISTENT ? "_init" : "");
-    fprintf(out, "shmcoll: %-26s%12" PRIu64 "%12" PRIu64, name, accelerated, passed);
+    fprintf(out, "shmcoll: %-28s%12" PRIu64 "%12" PRIu64, name, accelerated, passed);
     if (wanted() == REPORT_FULL)
         fprintf(out, "%12" PRIu64 "%12.6f", tally->bytes / max_size(accelerated, 1),
                 (double)tally->nanoseconds / (double)SECOND);
@@ -135,7 +136,7 @@ void report_print(const struct job *job)
     FILE *out = wanted() ? open_memstream(&text, &length) : NULL; /* one write */
     if (!out)
         return;
-    fprintf(out, "shmcoll: %-26s%12s%12s%s\n", "collective", "accelerated", "to MPI",
+    fprintf(out, "shmcoll: %-28s%12s%12s%s\n", "collective", "accelerated", "to MPI",
             wanted() == REPORT_FULL ? "  mean bytes     seconds  how, or why" : "  why");
     uint64_t accelerated = 0, passed = 0;
     for (enum collective kind = 0; kind < COLLECTIVES; kind++)

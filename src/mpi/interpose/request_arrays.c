@@ -15,14 +15,10 @@ struct batch {
 /* MPICH 4.0 waits for ever if asked for any or some of only inactive persistent collectives. */
 static bool is_hidden(const MPI_Request *handle, bool picks_some)
 {
-    int is_idle = 0;
-    if (likely(!twin_of(handle)))
-        return false;
-    if (started_twin_of(handle))
-        return true;
-    if (picks_some && !host.Async_start && !host.progress_register)
-        host.Request_get_status(*handle, &is_idle, MPI_STATUS_IGNORE);
-    return is_idle;
+    const struct twin *twin = twin_of(handle);
+    return unlikely(twin) &&
+           (started_twin_of(handle) ||
+            (picks_some && twin->started_at && !host.Async_start && !host.progress_register));
 }
 
 static bool has_ours(int count, const MPI_Request *handles, bool picks_some)

@@ -2,7 +2,7 @@
 #include "mpi/internode/transport.h"
 #include "mpi/interpose/twins.h"
 #include "mpi/types/datatypes.h"
-#include "shm/door.h"
+#include "shm/rendezvous.h"
 
 #include <unistd.h>
 
@@ -62,31 +62,31 @@ static bool shake_hands(bool all_came)
 /* Holding the descriptor proves that memory is shared; an equal host name would not. */
 static shmcoll_status share_segment(MPI_Comm node, int rank, int size, struct job **job)
 {
-    struct door door = { .fd = -1 };
+    struct rendezvous rendezvous = { .fd = -1 };
     shmcoll_status status = SHMCOLL_SUCCESS;
     if (rank == 0)
         status = size > SHMCOLL_MAX_RANKS
                      ? refuse("%d ranks on a node exceed the limit of %d", size, SHMCOLL_MAX_RANKS)
                      : job_create(size, job);
     if (rank == 0 && !status && size > 1)
-        status = door_open(&door, "mpi");
-    host.Bcast(&door.address, sizeof door.address, host.byte, 0, node);
+        status = rendezvous_open(&rendezvous, "mpi");
+    host.Bcast(&rendezvous.address, sizeof rendezvous.address, host.byte, 0, node);
     if (rank > 0) {
-        const int fd =
-            door_knock(&door.address, clock_now() + settings_get()->value[SET_JOIN_TIMEOUT]);
+        const int fd = rendezvous_call(&rendezvous.address,
+                                       clock_now() + settings_get()->value[SET_JOIN_TIMEOUT]);
         status = fd >= 0
                      ? job_attach(fd, rank, job)
                      : fail(SHMCOLL_ERR_SYSTEM, "cannot reach the node's first rank over a Unix "
                                                 "socket; do they share a network namespace?");
     }
-    MPI_Request all_knocked;
-    int done = host.Ibarrier(node, &all_knocked) != MPI_SUCCESS;
-    while (!done && host.Test(&all_knocked, &done, MPI_STATUS_IGNORE) == MPI_SUCCESS)
-        if (*job && door.fd >= 0)
-            door_serve(&door, (*job)->segment.mapping->file.fd, !done);
+    MPI_Request all_called;
+    int done = host.Ibarrier(node, &all_called) != MPI_SUCCESS;
+    while (!done && host.Test(&all_called, &done, MPI_STATUS_IGNORE) == MPI_SUCCESS)
+        if (*job && rendezvous.fd >= 0)
+            rendezvous_serve(&rendezvous, (*job)->segment.mapping->file.fd, !done);
         else if (!done)
             clock_sleep(50 * MICROSECOND);
-    door_close(&door);
+    rendezvous_close(&rendezvous);
     return status;
 }
 
@@ -170,7 +170,7 @@ static void activate(struct job *job)
     host.Irecv(NULL, 0, host.byte, interposer.world_rank, NEVER_SENT_TAG, interposer.private_world,
                &never_matched);
     job_open(job);
-    interposer.alone->team->peers[0].offer = interposer.alone->offer;
+    interposer.alone->team->peers[0].board_id = interposer.alone->board_id;
     comm_complete(interposer.alone, 0, 1, &interposer.alone);
     comms_start();
 }

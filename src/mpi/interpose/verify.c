@@ -91,7 +91,9 @@ int verify_begin(shmcoll_comm *comm, struct op *op)
         return run_prepared(comm, op, op->kind);
     current.op = *op;
     current.ranks = comm->size;
-    current.blocks = op->recv.each || op->recv.stride ? comm->size : 1;
+    current.blocks = !op->recv.each && !op->recv.stride ? 1
+                     : is_neighbourly(op->kind)         ? op->team->neighbourhood->sources
+                                                        : comm->size;
     if (op->recv.each && comm->size == 1) {
         current.only = op->recv.each[0];
         current.op.recv.each = &current.only;

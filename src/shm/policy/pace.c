@@ -1,4 +1,4 @@
-#include "shm/pace.h"
+#include "shm/policy/pace.h"
 
 enum { SHORT_WAIT = 12, TIGHT_CALLS = 255 };       /* looks; calls */
 enum { MOST_ALLOWANCE = 400, ALLOWANCE_STEP = 8 }; /* nanoseconds */

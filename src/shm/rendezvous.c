@@ -1,4 +1,4 @@
-#include "shm/door.h"
+#include "shm/rendezvous.h"
 #include "base/descriptor.h"
 
 #include <errno.h>
@@ -32,15 +32,15 @@ static struct cmsghdr *envelope_init(struct envelope *envelope)
     return (struct cmsghdr *)envelope->control;
 }
 
-static struct door_address address_prefix(const char *job_name)
+static struct rendezvous_address address_prefix(const char *job_name)
 {
     const uint64_t hash = hash_text(hash_mix(1, geteuid()), job_name);
-    struct door_address address = { "" };
+    struct rendezvous_address address = { "" };
     snprintf(address.text, sizeof address.text, "shmcoll.%016" PRIx64 ".", hash);
     return address;
 }
 
-static socklen_t socket_address(struct sockaddr_un *out, const struct door_address *address)
+static socklen_t socket_address(struct sockaddr_un *out, const struct rendezvous_address *address)
 {
     const size_t length = strnlen(address->text, sizeof address->text);
     *out = (struct sockaddr_un){ .sun_family = AF_UNIX };
@@ -56,31 +56,32 @@ static bool is_our_user(int connection)
            peer.uid == geteuid();
 }
 
-shmcoll_status door_open(struct door *door, const char *job_name)
+shmcoll_status rendezvous_open(struct rendezvous *rendezvous, const char *job_name)
 {
     uint64_t secret;
-    *door = (struct door){ -1, address_prefix(job_name) };
+    *rendezvous = (struct rendezvous){ -1, address_prefix(job_name) };
     if (getrandom(&secret, sizeof secret, 0) != sizeof secret)
         return system_failed("draw a random address");
-    const size_t used = strlen(door->address.text);
-    snprintf(door->address.text + used, sizeof door->address.text - used, "%016" PRIx64, secret);
+    const size_t used = strlen(rendezvous->address.text);
+    snprintf(rendezvous->address.text + used, sizeof rendezvous->address.text - used, "%016" PRIx64,
+             secret);
 
     struct sockaddr_un address;
-    const socklen_t length = socket_address(&address, &door->address);
-    door->fd = descriptor_keep(socket(AF_UNIX, SOCKET_TYPE, 0)).fd;
-    if (door->fd >= 0 && bind(door->fd, (struct sockaddr *)&address, length) == 0 &&
-        listen(door->fd, SOMAXCONN) == 0)
+    const socklen_t length = socket_address(&address, &rendezvous->address);
+    rendezvous->fd = descriptor_keep(socket(AF_UNIX, SOCKET_TYPE, 0)).fd;
+    if (rendezvous->fd >= 0 && bind(rendezvous->fd, (struct sockaddr *)&address, length) == 0 &&
+        listen(rendezvous->fd, SOMAXCONN) == 0)
         return SHMCOLL_SUCCESS;
     set_system_error("listen on a Unix socket");
-    door_close(door);
+    rendezvous_close(rendezvous);
     return SHMCOLL_ERR_SYSTEM;
 }
 
-void door_serve(const struct door *door, int fd, int milliseconds)
+void rendezvous_serve(const struct rendezvous *rendezvous, int fd, int milliseconds)
 {
-    poll(&(struct pollfd){ door->fd, POLLIN, 0 }, 1, milliseconds);
+    poll(&(struct pollfd){ rendezvous->fd, POLLIN, 0 }, 1, milliseconds);
     for (int served = 0; served < CALLERS_AT_A_TIME; served++) {
-        const int caller = accept4(door->fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+        const int caller = accept4(rendezvous->fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
         if (caller < 0)
             return;
         struct envelope envelope;
@@ -95,11 +96,11 @@ void door_serve(const struct door *door, int fd, int milliseconds)
     }
 }
 
-void door_close(struct door *door)
+void rendezvous_close(struct rendezvous *rendezvous)
 {
-    if (door->fd >= 0)
-        close(door->fd);
-    door->fd = -1;
+    if (rendezvous->fd >= 0)
+        close(rendezvous->fd);
+    rendezvous->fd = -1;
 }
 
 static int receive_descriptor(int connection, uint64_t deadline)
@@ -116,11 +117,11 @@ static int receive_descriptor(int connection, uint64_t deadline)
     return fd;
 }
 
-/* Gives up on a full backlog after `patience`: the door may be a stranger's decoy. */
-static int knock(const struct door_address *door, uint64_t patience, uint64_t deadline)
+/* Gives up on a full backlog after `patience`: the rendezvous may be a stranger's decoy. */
+static int call(const struct rendezvous_address *rendezvous, uint64_t patience, uint64_t deadline)
 {
     struct sockaddr_un address;
-    const socklen_t length = socket_address(&address, door);
+    const socklen_t length = socket_address(&address, rendezvous);
     const int connection = descriptor_keep(socket(AF_UNIX, SOCKET_TYPE, 0)).fd;
     if (connection < 0)
         return -1;
@@ -134,23 +135,23 @@ static int knock(const struct door_address *door, uint64_t patience, uint64_t de
     return fd;
 }
 
-int door_knock(const struct door_address *address, uint64_t deadline)
+int rendezvous_call(const struct rendezvous_address *address, uint64_t deadline)
 {
-    return knock(address, deadline, deadline);
+    return call(address, deadline, deadline);
 }
 
-int door_search(const char *job_name, uint64_t deadline)
+int rendezvous_search(const char *job_name, uint64_t deadline)
 {
-    const struct door_address prefix = address_prefix(job_name);
+    const struct rendezvous_address prefix = address_prefix(job_name);
     FILE *sockets = fopen("/proc/net/unix", "re");
     int fd = -1;
     for (char line[256]; sockets && fd < 0 && fgets(line, sizeof line, sockets);) {
         const char *found = strstr(line, prefix.text);
         if (!found)
             continue;
-        struct door_address address;
+        struct rendezvous_address address;
         snprintf(address.text, sizeof address.text, "%.*s", (int)strcspn(found, "\n"), found);
-        fd = knock(&address, 0, deadline);
+        fd = call(&address, 0, deadline);
     }
     if (sockets)
         fclose(sockets);

@@ -1,4 +1,4 @@
-#include "shm/crowd.h"
+#include "shm/policy/crowd.h"
 
 #include <stdlib.h>
 
@@ -22,10 +22,10 @@ void crowd_note_wait(const struct channel *channel, bool meets_all)
         value = peer->consumed;
     }
     const bool is_meeting = meets_all && channel->awaited_reader == NOBODY;
-    store_relaxed(&self->meeting, is_meeting ? channel->peers[0].offer ^ channel->call_key : 0);
+    store_relaxed(&self->meeting, is_meeting ? channel->peers[0].board_id ^ channel->call_key : 0);
     store_relaxed(&self->awaited_value, value);
     store_relaxed(&self->awaited_offset,
-                  word ? board_offset(channel->segment, offer_index(peer->offer)) +
+                  word ? board_offset(channel->segment, board_index(peer->board_id)) +
                              (uint64_t)((const char *)word - (char *)peer->board)
                        : 0);
 }

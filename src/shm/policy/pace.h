@@ -27,14 +27,12 @@ struct pace {
 void pace_hold(struct pace *pace);
 void pace_learn(struct pace *pace, bool awaits_answer);
 
-/* A store with release. `first` says that we have read something since our last. */
-INLINE void pace_store(const struct pace *pace, _Atomic uint64_t *key, uint64_t value, bool first)
+/* Follows a post. `first` says that we have read something since our last. */
+INLINE void pace_after_post(const struct pace *pace, bool first)
 {
     if (pace->tight && first) {
-        atomic_exchange(key, value);
+        atomic_thread_fence(memory_order_seq_cst); /* for its delay; it orders nothing we need */
         cpu_await_earlier(); /* or the processor would look ahead on its own */
-    } else {
-        store_release(key, value);
     }
 }
 
