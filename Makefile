@@ -58,6 +58,9 @@ $(BUILD)/bin/shmcoll: $(call objects,$(wildcard tools/cli/*.c)) $(CORE)
 	@mkdir -p $(@D)
 	$(LINK) $^ $(LIBS) -o $@
 
+compile_commands.json: Makefile $(wildcard make/*.mk)
+	bear --output $@ -- $(MAKE) -B BUILD=$(BUILD)/commands tests
+
 clean:
 	rm -rf $(BUILD)
 

@@ -102,7 +102,7 @@ shmcoll_status shmcoll_op_free(shmcoll_op **op);
 
 /* ---- Joining and leaving ---- */
 
-/* Joins the job of `shmcoll launch`. Without a launcher, the job is this process alone. */
+/* Joins this host's ranks under `shmcoll launch`, mpirun, srun or torchrun; or else, no others. */
 shmcoll_status shmcoll_init(shmcoll_comm **world);
 /* Joins the user's job of this name, from any process or thread. Fails on all ranks or none. */
 shmcoll_status shmcoll_join(const char *name, int rank, int size, shmcoll_comm **world);
@@ -194,55 +194,206 @@ shmcoll_status shmcoll_group_from_bitmap(size_t words, const uint64_t *bitmap,
 
 /* ---- Collectives ----
  *
- * Each line declares three functions, which take the listed arguments and then:
- *
- *   shmcoll_NAME       (..., shmcoll_comm *comm)                             blocking
- *   shmcoll_iNAME      (..., shmcoll_comm *comm, shmcoll_request **request)  nonblocking
- *   shmcoll_NAME_init  (..., shmcoll_comm *comm, shmcoll_request **request)  persistent
- *
- * They mean what their MPI namesakes mean, SHMCOLL_IN_PLACE included. `count` is one rank's
- * block. Arrays of counts, displacements and types are read before the function returns.
+ * Each has three forms: shmcoll_NAME blocks, shmcoll_iNAME starts a request, and shmcoll_NAME_init
+ * makes a persistent one. `count` is one rank's block, and a buffer of several blocks holds them in
+ * rank order. "In place" says where SHMCOLL_IN_PLACE may stand for a buffer. Arrays of counts,
+ * displacements and types are read before the function returns.
  */
-#define SHMCOLL_DECLARE(name, ...) \
-    shmcoll_status shmcoll_##name(__VA_ARGS__, shmcoll_comm *comm); \
-    shmcoll_status shmcoll_i##name(__VA_ARGS__, shmcoll_comm *comm, shmcoll_request **request); \
-    shmcoll_status shmcoll_##name##_init(__VA_ARGS__, shmcoll_comm *comm, shmcoll_request **request)
 
+/* Returns once every rank has called it. */
 shmcoll_status shmcoll_barrier(shmcoll_comm *comm);
 shmcoll_status shmcoll_ibarrier(shmcoll_comm *comm, shmcoll_request **request);
 shmcoll_status shmcoll_barrier_init(shmcoll_comm *comm, shmcoll_request **request);
-SHMCOLL_DECLARE(bcast, void *buffer, size_t count, shmcoll_type type, int root);
-/* In gathers the receiving arguments are root only; in scatters the sending ones. */
-SHMCOLL_DECLARE(gather, const void *send, void *recv, size_t count, shmcoll_type type, int root);
-SHMCOLL_DECLARE(gatherv, const void *send, size_t count, void *recv, const size_t *counts,
-                const size_t *displs, shmcoll_type type, int root);
-SHMCOLL_DECLARE(scatter, const void *send, void *recv, size_t count, shmcoll_type type, int root);
-SHMCOLL_DECLARE(scatterv, const void *send, const size_t *counts, const size_t *displs, void *recv,
-                size_t count, shmcoll_type type, int root);
-SHMCOLL_DECLARE(allgather, const void *send, void *recv, size_t count, shmcoll_type type);
-SHMCOLL_DECLARE(allgatherv, const void *send, size_t count, void *recv, const size_t *counts,
-                const size_t *displs, shmcoll_type type);
-SHMCOLL_DECLARE(alltoall, const void *send, void *recv, size_t count, shmcoll_type type);
-SHMCOLL_DECLARE(alltoallv, const void *send, const size_t *send_counts, const size_t *send_displs,
-                void *recv, const size_t *recv_counts, const size_t *recv_displs,
-                shmcoll_type type);
-/* Here the displacements are in bytes. */
-SHMCOLL_DECLARE(alltoallw, const void *send, const size_t *send_counts, const size_t *send_displs,
-                const shmcoll_type *send_types, void *recv, const size_t *recv_counts,
-                const size_t *recv_displs, const shmcoll_type *recv_types);
-SHMCOLL_DECLARE(reduce, const void *send, void *recv, size_t count, shmcoll_type type,
-                const shmcoll_op *op, int root);
-SHMCOLL_DECLARE(allreduce, const void *send, void *recv, size_t count, shmcoll_type type,
-                const shmcoll_op *op);
-SHMCOLL_DECLARE(reduce_scatter, const void *send, void *recv, const size_t *counts,
-                shmcoll_type type, const shmcoll_op *op);
-SHMCOLL_DECLARE(reduce_scatter_block, const void *send, void *recv, size_t count, shmcoll_type type,
-                const shmcoll_op *op);
-SHMCOLL_DECLARE(scan, const void *send, void *recv, size_t count, shmcoll_type type,
-                const shmcoll_op *op);
-SHMCOLL_DECLARE(exscan, const void *send, void *recv, size_t count, shmcoll_type type,
-                const shmcoll_op *op);
-#undef SHMCOLL_DECLARE
+
+/* Copies the root's buffer into every other rank's. */
+shmcoll_status shmcoll_bcast(void *buffer, size_t count, shmcoll_type type, int root,
+                             shmcoll_comm *comm);
+shmcoll_status shmcoll_ibcast(void *buffer, size_t count, shmcoll_type type, int root,
+                              shmcoll_comm *comm, shmcoll_request **request);
+shmcoll_status shmcoll_bcast_init(void *buffer, size_t count, shmcoll_type type, int root,
+                                  shmcoll_comm *comm, shmcoll_request **request);
+
+/*
+ * Block r of the root's `recv` gets rank r's `send`; `recv` is root only.
+ * In place: the root passes it as `send`, and its own block is already in `recv`.
+ */
+shmcoll_status shmcoll_gather(const void *send, void *recv, size_t count, shmcoll_type type,
+                              int root, shmcoll_comm *comm);
+shmcoll_status shmcoll_igather(const void *send, void *recv, size_t count, shmcoll_type type,
+                               int root, shmcoll_comm *comm, shmcoll_request **request);
+shmcoll_status shmcoll_gather_init(const void *send, void *recv, size_t count, shmcoll_type type,
+                                   int root, shmcoll_comm *comm, shmcoll_request **request);
+
+/* As gather, but block r has counts[r] elements and begins at displs[r]; both are root only. */
+shmcoll_status shmcoll_gatherv(const void *send, size_t count, void *recv, const size_t *counts,
+                               const size_t *displs, shmcoll_type type, int root,
+                               shmcoll_comm *comm);
+shmcoll_status shmcoll_igatherv(const void *send, size_t count, void *recv, const size_t *counts,
+                                const size_t *displs, shmcoll_type type, int root,
+                                shmcoll_comm *comm, shmcoll_request **request);
+shmcoll_status shmcoll_gatherv_init(const void *send, size_t count, void *recv,
+                                    const size_t *counts, const size_t *displs, shmcoll_type type,
+                                    int root, shmcoll_comm *comm, shmcoll_request **request);
+
+/*
+ * Rank r's `recv` gets block r of the root's `send`, which is root only.
+ * In place: the root passes it as `recv`, and its own block stays in `send`.
+ */
+shmcoll_status shmcoll_scatter(const void *send, void *recv, size_t count, shmcoll_type type,
+                               int root, shmcoll_comm *comm);
+shmcoll_status shmcoll_iscatter(const void *send, void *recv, size_t count, shmcoll_type type,
+                                int root, shmcoll_comm *comm, shmcoll_request **request);
+shmcoll_status shmcoll_scatter_init(const void *send, void *recv, size_t count, shmcoll_type type,
+                                    int root, shmcoll_comm *comm, shmcoll_request **request);
+
+/* As scatter, but block r has counts[r] elements and begins at displs[r]; both are root only. */
+shmcoll_status shmcoll_scatterv(const void *send, const size_t *counts, const size_t *displs,
+                                void *recv, size_t count, shmcoll_type type, int root,
+                                shmcoll_comm *comm);
+shmcoll_status shmcoll_iscatterv(const void *send, const size_t *counts, const size_t *displs,
+                                 void *recv, size_t count, shmcoll_type type, int root,
+                                 shmcoll_comm *comm, shmcoll_request **request);
+shmcoll_status shmcoll_scatterv_init(const void *send, const size_t *counts, const size_t *displs,
+                                     void *recv, size_t count, shmcoll_type type, int root,
+                                     shmcoll_comm *comm, shmcoll_request **request);
+
+/*
+ * Block r of every rank's `recv` gets rank r's `send`.
+ * In place: all ranks pass it as `send`, and each one's own block is already in `recv`.
+ */
+shmcoll_status shmcoll_allgather(const void *send, void *recv, size_t count, shmcoll_type type,
+                                 shmcoll_comm *comm);
+shmcoll_status shmcoll_iallgather(const void *send, void *recv, size_t count, shmcoll_type type,
+                                  shmcoll_comm *comm, shmcoll_request **request);
+shmcoll_status shmcoll_allgather_init(const void *send, void *recv, size_t count, shmcoll_type type,
+                                      shmcoll_comm *comm, shmcoll_request **request);
+
+/* As allgather, but block r has counts[r] elements and begins at displs[r]. */
+shmcoll_status shmcoll_allgatherv(const void *send, size_t count, void *recv, const size_t *counts,
+                                  const size_t *displs, shmcoll_type type, shmcoll_comm *comm);
+shmcoll_status shmcoll_iallgatherv(const void *send, size_t count, void *recv, const size_t *counts,
+                                   const size_t *displs, shmcoll_type type, shmcoll_comm *comm,
+                                   shmcoll_request **request);
+shmcoll_status shmcoll_allgatherv_init(const void *send, size_t count, void *recv,
+                                       const size_t *counts, const size_t *displs,
+                                       shmcoll_type type, shmcoll_comm *comm,
+                                       shmcoll_request **request);
+
+/*
+ * Block s of rank r's `recv` gets block r of rank s's `send`.
+ * In place: all ranks pass it as `send`; block r of `recv` goes to rank r, whose block replaces it.
+ */
+shmcoll_status shmcoll_alltoall(const void *send, void *recv, size_t count, shmcoll_type type,
+                                shmcoll_comm *comm);
+shmcoll_status shmcoll_ialltoall(const void *send, void *recv, size_t count, shmcoll_type type,
+                                 shmcoll_comm *comm, shmcoll_request **request);
+shmcoll_status shmcoll_alltoall_init(const void *send, void *recv, size_t count, shmcoll_type type,
+                                     shmcoll_comm *comm, shmcoll_request **request);
+
+/*
+ * As alltoall, with a count and a start for each block. In place, the `recv_` arrays serve both
+ * ways.
+ */
+shmcoll_status shmcoll_alltoallv(const void *send, const size_t *send_counts,
+                                 const size_t *send_displs, void *recv, const size_t *recv_counts,
+                                 const size_t *recv_displs, shmcoll_type type, shmcoll_comm *comm);
+shmcoll_status shmcoll_ialltoallv(const void *send, const size_t *send_counts,
+                                  const size_t *send_displs, void *recv, const size_t *recv_counts,
+                                  const size_t *recv_displs, shmcoll_type type, shmcoll_comm *comm,
+                                  shmcoll_request **request);
+shmcoll_status shmcoll_alltoallv_init(const void *send, const size_t *send_counts,
+                                      const size_t *send_displs, void *recv,
+                                      const size_t *recv_counts, const size_t *recv_displs,
+                                      shmcoll_type type, shmcoll_comm *comm,
+                                      shmcoll_request **request);
+
+/* As alltoallv, with a type for each block, and displacements in bytes. */
+shmcoll_status shmcoll_alltoallw(const void *send, const size_t *send_counts,
+                                 const size_t *send_displs, const shmcoll_type *send_types,
+                                 void *recv, const size_t *recv_counts, const size_t *recv_displs,
+                                 const shmcoll_type *recv_types, shmcoll_comm *comm);
+shmcoll_status shmcoll_ialltoallw(const void *send, const size_t *send_counts,
+                                  const size_t *send_displs, const shmcoll_type *send_types,
+                                  void *recv, const size_t *recv_counts, const size_t *recv_displs,
+                                  const shmcoll_type *recv_types, shmcoll_comm *comm,
+                                  shmcoll_request **request);
+shmcoll_status shmcoll_alltoallw_init(const void *send, const size_t *send_counts,
+                                      const size_t *send_displs, const shmcoll_type *send_types,
+                                      void *recv, const size_t *recv_counts,
+                                      const size_t *recv_displs, const shmcoll_type *recv_types,
+                                      shmcoll_comm *comm, shmcoll_request **request);
+
+/*
+ * The root's `recv`, which is root only, gets the ranks' `send` combined element by element.
+ * In place: the root passes it as `send`, and its operand is in `recv`.
+ */
+shmcoll_status shmcoll_reduce(const void *send, void *recv, size_t count, shmcoll_type type,
+                              const shmcoll_op *op, int root, shmcoll_comm *comm);
+shmcoll_status shmcoll_ireduce(const void *send, void *recv, size_t count, shmcoll_type type,
+                               const shmcoll_op *op, int root, shmcoll_comm *comm,
+                               shmcoll_request **request);
+shmcoll_status shmcoll_reduce_init(const void *send, void *recv, size_t count, shmcoll_type type,
+                                   const shmcoll_op *op, int root, shmcoll_comm *comm,
+                                   shmcoll_request **request);
+
+/*
+ * As reduce, but every rank gets the result, with the same bits.
+ * In place: all ranks pass it as `send`, and their operands are in `recv`.
+ */
+shmcoll_status shmcoll_allreduce(const void *send, void *recv, size_t count, shmcoll_type type,
+                                 const shmcoll_op *op, shmcoll_comm *comm);
+shmcoll_status shmcoll_iallreduce(const void *send, void *recv, size_t count, shmcoll_type type,
+                                  const shmcoll_op *op, shmcoll_comm *comm,
+                                  shmcoll_request **request);
+shmcoll_status shmcoll_allreduce_init(const void *send, void *recv, size_t count, shmcoll_type type,
+                                      const shmcoll_op *op, shmcoll_comm *comm,
+                                      shmcoll_request **request);
+
+/*
+ * Combines `send`, which holds the sum of `counts`; rank r gets the r-th run of counts[r] elements.
+ * In place: all ranks pass it as `send`; `recv` holds the whole operand, and the result replaces
+ * its start.
+ */
+shmcoll_status shmcoll_reduce_scatter(const void *send, void *recv, const size_t *counts,
+                                      shmcoll_type type, const shmcoll_op *op, shmcoll_comm *comm);
+shmcoll_status shmcoll_ireduce_scatter(const void *send, void *recv, const size_t *counts,
+                                       shmcoll_type type, const shmcoll_op *op, shmcoll_comm *comm,
+                                       shmcoll_request **request);
+shmcoll_status shmcoll_reduce_scatter_init(const void *send, void *recv, const size_t *counts,
+                                           shmcoll_type type, const shmcoll_op *op,
+                                           shmcoll_comm *comm, shmcoll_request **request);
+
+/* As reduce_scatter, with `count` elements for every rank. */
+shmcoll_status shmcoll_reduce_scatter_block(const void *send, void *recv, size_t count,
+                                            shmcoll_type type, const shmcoll_op *op,
+                                            shmcoll_comm *comm);
+shmcoll_status shmcoll_ireduce_scatter_block(const void *send, void *recv, size_t count,
+                                             shmcoll_type type, const shmcoll_op *op,
+                                             shmcoll_comm *comm, shmcoll_request **request);
+shmcoll_status shmcoll_reduce_scatter_block_init(const void *send, void *recv, size_t count,
+                                                 shmcoll_type type, const shmcoll_op *op,
+                                                 shmcoll_comm *comm, shmcoll_request **request);
+
+/*
+ * Rank r gets the operands of ranks 0 to r combined.
+ * In place: all ranks pass it as `send`, and their operands are in `recv`.
+ */
+shmcoll_status shmcoll_scan(const void *send, void *recv, size_t count, shmcoll_type type,
+                            const shmcoll_op *op, shmcoll_comm *comm);
+shmcoll_status shmcoll_iscan(const void *send, void *recv, size_t count, shmcoll_type type,
+                             const shmcoll_op *op, shmcoll_comm *comm, shmcoll_request **request);
+shmcoll_status shmcoll_scan_init(const void *send, void *recv, size_t count, shmcoll_type type,
+                                 const shmcoll_op *op, shmcoll_comm *comm,
+                                 shmcoll_request **request);
+
+/* As scan, but over ranks 0 to r - 1. Rank 0 gets nothing. */
+shmcoll_status shmcoll_exscan(const void *send, void *recv, size_t count, shmcoll_type type,
+                              const shmcoll_op *op, shmcoll_comm *comm);
+shmcoll_status shmcoll_iexscan(const void *send, void *recv, size_t count, shmcoll_type type,
+                               const shmcoll_op *op, shmcoll_comm *comm, shmcoll_request **request);
+shmcoll_status shmcoll_exscan_init(const void *send, void *recv, size_t count, shmcoll_type type,
+                                   const shmcoll_op *op, shmcoll_comm *comm,
+                                   shmcoll_request **request);
 
 /* ---- Requests ----
  *

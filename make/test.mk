@@ -5,7 +5,7 @@ IN_PLACE = -L$(BUILD)/lib -Wl,-rpath,$(abspath $(BUILD)/lib)
 programs = $(patsubst %.c,$(BUILD)/%,$(wildcard $(1)/*.c))
 
 .PHONY: tests core-tests mpi-tests benchmarks
-tests: all core-tests $(if $(findstring sanitize,$(CFLAGS)),,$(BUILD)/tests/sim/model) mpi-tests benchmarks
+tests: all core-tests $(if $(filter -fsanitize% --coverage,$(CFLAGS)),,$(BUILD)/tests/sim/model) mpi-tests benchmarks
 benchmarks: all $(call programs,bench)
 core-tests: core $(call programs,tests/api) $(call programs,examples) $(BUILD)/tests/unit \
     $(addprefix $(BUILD)/tests/sim/,faults leaders) \
@@ -90,3 +90,9 @@ $(addprefix $(BUILD)/tests/$(1)/,beside survivors beside_mpi): $(BUILD)/lib/libs
 	$$(LINK) $$(filter %.o,$$^) $$(IN_PLACE) -lshmcoll-$(1) $$(MPI_LIBS_$(1)) -lm -o $$@
 endef
 $(foreach family,$(FAMILIES),$(eval $(call mpi_test_rules,$(family))))
+
+.PHONY: coverage
+coverage:
+	$(MAKE) BUILD=$(BUILD)/coverage CFLAGS='-O1 -g --coverage -fprofile-update=atomic' tests
+	BUILD=$(BUILD)/coverage SANITIZED=1 SEEDS=300 tests/run $(or $(SUITES),core api)
+	gcovr --filter src/ --gcov-ignore-parse-errors --html-details $(BUILD)/coverage/index.html --print-summary $(BUILD)/coverage

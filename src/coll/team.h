@@ -44,7 +44,7 @@ _Static_assert(offsetof(struct team, policy) == sizeof(struct channel), "see pol
 
 /* Room for up to `capacity` ranks, or NULL. */
 struct team *team_new(int capacity, const struct settings *settings);
-/* Call after putting the ranks' offers in team->peers. It cannot fail. */
+/* Call after putting the ranks' board ids in team->peers. It cannot fail. */
 void team_connect(struct team *team, const struct segment *segment, const struct settings *settings,
                   int rank, int size);
 /* Makes team->scratch that long, or breaks the channel. */

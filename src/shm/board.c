@@ -35,7 +35,7 @@ static shmcoll_status grow(const struct segment *segment, struct board_stock *st
     return SHMCOLL_SUCCESS;
 }
 
-/* Maps the boards that the others are about to id, while a failure can still be announced. */
+/* Maps the boards that the others are about to offer, while a failure can still be announced. */
 static shmcoll_status map_likely_boards(const struct segment *segment, struct board_stock *stock)
 {
     const uint32_t ranks = (uint32_t)segment->size;

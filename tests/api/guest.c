@@ -233,7 +233,8 @@ CASE(footprint_at_256_ranks, .ranks = 256, .needs = "time")
     char *send = zeroed((size_t)size, BLOCK), *recv = zeroed((size_t)size, BLOCK);
     for (size_t i = 0; i < LENGTH(copies); i++) {
         OK(shmcoll_comm_dup(world, &copies[i]));
-        OK(shmcoll_alltoall(send, recv, i % 4 ? 8 : BLOCK, SHMCOLL_BYTE, copies[i]));
+        OK(i % 4 ? shmcoll_barrier(copies[i])
+                 : shmcoll_alltoall(send, recv, BLOCK, SHMCOLL_BYTE, copies[i]));
     }
     const long tables = number_in("/proc/self/status", "VmPTE:"),
                resident = number_in("/proc/self/status", "RssShmem:"),

@@ -227,16 +227,13 @@ static void *use_communicators(void *unused)
 {
     MPI_Comm copy, part;
     MPI_Comm_dup(WORLD, &copy);
-#ifdef MPICH /* its own split needs a larger stack */
-    MPI_Comm_dup(copy, &part);
-#else
     MPI_Comm_split(copy, 0, -rank, &part);
-#endif
     EXPECT(count_ranks(part) == size);
     return unused;
 }
 
-CASE(small_stack, .ranks = 2, .uses_threads = true, ACCELERATES("1 of 1"))
+/* MPICH's own calls overflow such a stack. */
+CASE(small_stack, .ranks = 2, .needs = "openmpi", .uses_threads = true, ACCELERATES("1 of 1"))
 {
     pthread_attr_t attributes;
     pthread_t thread;

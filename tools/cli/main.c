@@ -21,9 +21,10 @@ static const struct command {
       "  --keep-going   leave the others running when a rank fails; succeed if one does\n"
       "  --no-bind      do not pin ranks to CPUs of their own\n",
       "shmcoll launch -n 8 ./app" },
-    { "info", info_command, "[-n RANKS] [--markdown]",
+    { "info", info_command, "[-n RANKS] [--algorithms] [--markdown]",
       "Show the topology, the tree, the kernels and the settings",
       "  -n RANKS       draw the tree for this many ranks, one to a CPU\n"
+      "  --algorithms   list only the algorithms, and when each is chosen\n"
       "  --markdown     print only the reference table of settings\n",
       "SHMCOLL_RADIX=4 shmcoll info -n 16" },
     { "status", status_command, "[--json] [--watch[=SECONDS]]",
@@ -31,16 +32,15 @@ static const struct command {
       "  --json         one JSON array for each look\n"
       "  --watch        look again every second, or as often as given\n",
       "shmcoll status --watch" },
-    { "bench", bench_command, "[--csv] [--heap] [-c COLLECTIVES] [-s SIZES] [-t TIME]",
+    { "bench", bench_command, "[--csv] [-c COLLECTIVES] [-s SIZES] [-t TIME]",
       "Time the host MPI and shmcoll side by side, under a launcher",
       "  --csv          print CSV instead of a table\n"
-      "  --heap         take the buffers from MPI_Alloc_mem\n"
       "  -c LIST        collectives, such as allreduce,ibcast\n"
       "  -s LIST        bytes of a rank's block, such as 8,4k,1m\n"
       "  -t TIME        time for each case, 20ms unless given\n",
       "mpirun -n 64 shmcoll bench -c allreduce" },
     { "tune", bench_command, "[-t TIME] FILE",
-      "Find this machine's switch points, and write them for SHMCOLL_TUNING",
+      "Find what beats the defaults for this job's shape, and write it for SHMCOLL_TUNING",
       "  -t TIME        time for each case, 20ms unless given\n",
       "mpirun -n 64 shmcoll tune node.tuning" },
 };

@@ -1,26 +1,47 @@
-/* Lets `shmcoll tune` try settings within one job. It is no part of the API. */
+#include "mpi/interpose/retune.h"
+#include "base/tuning.h"
+#include "hier/network.h"
 #include "mpi/interposer.h"
 
-EXPORTED int shmcoll_private_retune_world(const char *name, uint64_t value);
-
-/* Collective. Gives MPI_COMM_WORLD a new communicator, built with the changed setting. */
-int shmcoll_private_retune_world(const char *name, uint64_t value)
+static shmcoll_comm *world(void)
 {
+    return interposer.job ? map_get(&comm_map, (uintptr_t)host.world) : NULL;
+}
+
+static bool retune_world(const char *tuning)
+{
+    static const struct settings *original;
     static struct settings changed;
     struct job *job = interposer.job;
-    shmcoll_comm *old = job ? map_get(&comm_map, (uintptr_t)host.world) : NULL;
-    if (is_outcome(old) || job->settings->value[SET_TUNING] || job->settings->value[SET_DISABLE])
-        return 0;
-    if (job->settings != &changed)
-        changed = *job->settings;
-    changed.value[setting_named(text_of(name))] = value;
+    shmcoll_comm *old = world(), *fresh;
+    if (is_outcome(old))
+        return false;
+    original = original ? original : job->settings;
+    if (original->value[SET_TUNING] || original->value[SET_DISABLE] || original->rule_count)
+        return false;
+    changed = *original;
     job->settings = &changed;
-    shmcoll_comm *fresh;
-    if (comm_from_host(host.world, false, true, &fresh))
-        return 0;
+    if (tuning_parse(&changed, text_of(tuning)) || comm_from_host(host.world, false, true, &fresh))
+        return false;
     fresh->host = (uintptr_t)host.world;
     map_set(&comm_map, fresh->host, fresh);
     if (old != job->world)
         comm_release(old);
-    return 1;
+    return true;
 }
+
+static int nodes(void)
+{
+    return comm_position(world()).nodes;
+}
+
+static const char *algorithm(enum collective kind, size_t index)
+{
+    for (const struct algorithm *const *each = nodes() > 1 ? network_algorithms : node_algorithms;
+         *each; each++)
+        if ((*each)->collectives & BIT(kind) && index-- == 0)
+            return (*each)->name;
+    return NULL;
+}
+
+EXPORTED const struct tuner shmcoll_private_tuner = { retune_world, nodes, algorithm };
