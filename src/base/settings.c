@@ -84,11 +84,13 @@ static void format_set(char *out, size_t room, const char *const *names, uint64_
 void setting_format(char *out, size_t room, enum setting setting, uint64_t value)
 {
     const struct setting_spec *spec = &setting_specs[setting];
+    if (spec->automatic && !value) {
+        snprintf(out, room, "auto");
+        return;
+    }
     switch (spec->kind) {
     case KIND_CHOICE: snprintf(out, room, "%s", spec->choices[value]); break;
-    case KIND_COUNT:
-        snprintf(out, room, spec->automatic && !value ? "auto" : "%" PRIu64, value);
-        break;
+    case KIND_COUNT: snprintf(out, room, "%" PRIu64, value); break;
     case KIND_BYTES: format_bytes(out, room, value); break;
     case KIND_TIME: format_duration(out, room, value); break;
     case KIND_TEXT:

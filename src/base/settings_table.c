@@ -29,8 +29,8 @@ const struct setting_spec setting_specs[SETTINGS] = {
             .help = "The boundaries that trees respect"),
     SETTING(SLOT, KIND_BYTES, SHARED, "576", RANGE(64, KIB), .tunable = true,
             .help = "A slot: a 16-byte header and the payload that travels with it"),
-    SETTING(CHUNK, KIND_BYTES, SHARED, "32k", RANGE(4 * KIB, 256 * KIB), .tunable = true,
-            .help = "The largest piece of a pipelined message"),
+    SETTING(CHUNK, KIND_BYTES, SHARED, "auto", RANGE(4 * KIB, 256 * KIB), .automatic = true, .tunable = true,
+            .help = "The largest piece of a pipelined message; auto takes it from the size of a core's cache"),
     SETTING(SLICE_FROM, KIND_BYTES, SHARED, "4k", RANGE(0, 1024 * GIB), .tunable = true,
             .help =
                 "Ranks share the work of a reduction from this size; two ranks from 16 times that"),

@@ -22,15 +22,18 @@ INLINE uint64_t block_signature(const struct op *op, const struct view *block)
     return signature_resized(op_channel(op)->signature, block->bytes);
 }
 
-#define WITHIN_CACHE (8 * MIB) /* a block that a die's cache holds beside its copy */
-#define BEYOND_CACHE (32 * MIB)
+/* This rank's share of the last cache. */
+INLINE size_t cache_share(const struct op *op)
+{
+    return op_channel(op)->segment->geometry.cache_share;
+}
 
 /* Whether this rank deals out so much that its cache has lost the start by the time it ends. */
 INLINE bool deals_beyond_cache(const struct op *op)
 {
     if (is_reduce_scatter(op->kind))
-        return op->bytes >= BEYOND_CACHE;
-    return (is_scatter(op->kind) || is_alltoall(op->kind)) && op->send.total >= BEYOND_CACHE;
+        return op->bytes >= 2 * cache_share(op);
+    return (is_scatter(op->kind) || is_alltoall(op->kind)) && op->send.total >= 2 * cache_share(op);
 }
 
 /*
@@ -47,7 +50,7 @@ INLINE size_t lendable_at(const struct op *op, const struct view *view, const st
     const bool folds_one_way = op->algorithm->flags & FOLDS_ONE_WAY;
     const bool pays =
         offset && (op->team->always_lend || deals_beyond_cache(op) ||
-                   (bytes <= WITHIN_CACHE && !folds_one_way && readers->count != EVERYONE &&
+                   (bytes <= cache_share(op) / 2 && !folds_one_way && readers->count != EVERYONE &&
                     !readers_are_far(op_channel(op), readers)));
     return pays ? offset : 0;
 }
@@ -75,8 +78,8 @@ INLINE bool send_piece(struct op *op, uint64_t round, const struct peers *reader
         return false;
     if (lent)
         op->cursor.lent = true;
-    else if (outgoing.streams)
-        kernels->stream(outgoing.bytes, view->base + start, bytes);
+    else if (outgoing.may_stream)
+        write_one_way(channel, &outgoing, view->base + start);
     else
         view_read(view, start, bytes, outgoing.bytes);
     message_post(channel, &outgoing, signature);
@@ -90,22 +93,13 @@ INLINE bool send_bytes(struct op *op, uint64_t round, const struct peers *reader
     return send_piece(op, round, readers, &view, 0, bytes, op_channel(op)->signature, false);
 }
 
-/* Whether the call delivers so much that fetching the lines before writing them is a waste. */
-INLINE bool receives_beyond_cache(const struct op *op, const struct view *to, size_t piece)
-{
-    return unlikely(op->recv.total >= BEYOND_CACHE) && piece >= 4 * KIB && !to->shape &&
-           !is_allgather(op->kind) && streaming_pays();
-}
-
 INLINE void deliver_piece(const struct op *op, const struct view *to, size_t start, size_t bytes,
-                          const char *from, bool streamed)
+                          const char *from, enum errand errand)
 {
-    if (unlikely(receives_beyond_cache(op, to, bytes)))
-        kernels->stream(to->base + start, from, bytes);
-    else if (unlikely(streamed) && !to->shape)
-        kernels->copy_uncached(to->base + start, from, bytes);
-    else
+    if (likely(bytes < CHOSEN_FROM) || to->shape)
         view_write(to, start, bytes, from);
+    else /* if the call delivers that much, fetching the lines before writing them may be a waste */
+        copy_long(op->recv.total >= 2 * cache_share(op) ? BEYOND_CACHE : errand, to->base + start, from, bytes);
 }
 
 /* The caller publishes the round as consumed. */
@@ -116,7 +110,7 @@ INLINE bool receive_piece(struct op *op, uint64_t round, int peer, const struct 
     const struct slot *slot = message_peek(channel, peer, round, signature, bytes);
     if (!slot)
         return false;
-    deliver_piece(op, view, start, bytes, channel_bytes(channel, slot), slot_was_streamed(slot));
+    deliver_piece(op, view, start, bytes, channel_bytes(channel, slot), errand_from(slot));
     message_release(channel, peer, slot, bytes);
     return true;
 }
@@ -153,7 +147,7 @@ INLINE bool copy_own_chunk(struct op *op, const struct view *to, const struct vi
     if (from->shape || from->base == to->base)
         view_copy(to, from, op->cursor.copied, bytes);
     else
-        deliver_piece(op, to, op->cursor.copied, bytes, from->base + op->cursor.copied, false);
+        deliver_piece(op, to, op->cursor.copied, bytes, from->base + op->cursor.copied, WITHIN_RANK);
     op->cursor.copied += bytes;
     return true;
 }

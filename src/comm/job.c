@@ -29,8 +29,15 @@ shmcoll_status job_create(int size, struct job **job)
 {
     struct segment segment;
     *job = NULL;
-    TRY(segment_create(&segment, size, settings_get()));
-    topology_discover(&segment.header->topology, settings_get()->text[SET_TOPOLOGY]);
+    struct topology *topology = malloc(sizeof *topology);
+    if (!topology)
+        return out_of_memory();
+    topology_discover(topology, settings_get()->text[SET_TOPOLOGY]);
+    const shmcoll_status status = segment_create(&segment, size, settings_get(), topology->caches);
+    if (!status)
+        segment.header->topology = *topology;
+    free(topology);
+    TRY(status);
     return allocate_job(&segment, job);
 }
 

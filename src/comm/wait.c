@@ -54,7 +54,14 @@ static void yield_to_crowd(struct job *job)
     sched_yield();
 }
 
-/* Sleepers wake by the clock, so that no sender ever has to look for them. */
+static void nap(const struct waiter *waiter, uint64_t waited)
+{
+    if (waiter->channel)
+        sleep_on_peer(waiter->channel, min_size(waited / 8, LONGEST_SLEEP));
+    else
+        clock_sleep(min_size(waited / 8, LONGEST_SLEEP));
+}
+
 enum poll waiter_idle(struct waiter *waiter, struct job *job)
 {
     if (job->crowded && waiter->pauses <= CROWDED_POLLS && waiter->yields < PLAIN_YIELDS) {
@@ -71,7 +78,7 @@ enum poll waiter_idle(struct waiter *waiter, struct job *job)
     serve_others(job, now);
     if (job->throttled ? waited > THROTTLED_SLEEP_AFTER
                        : waited > SLEEP_AFTER && !job->host.progress)
-        clock_sleep(min_size(waited / 8, LONGEST_SLEEP));
+        nap(waiter, waited);
     else if (job->crowded || (waited > YIELD_AFTER && waiter->pauses % POLLS_A_YIELD == 0))
         sched_yield();
     return POLL_COLD;
@@ -124,7 +131,7 @@ bool comm_poll_cold(shmcoll_comm *comm, struct op *op, enum poll poll)
 shmcoll_status comm_finish(shmcoll_comm *comm, struct op *op)
 {
     struct channel *channel = comm_channel(comm);
-    struct waiter waiter = { 0 };
+    struct waiter waiter = { .channel = channel };
     if (unlikely(comm->job->crowded) && comm_poll_crowded(comm, op))
         return comm_status(comm);
     while (!comm_poll(comm, op, waiter_pause(&waiter, comm->job, channel->moves)))

@@ -15,6 +15,7 @@ enum { READER_PAUSES = 16 };
 struct waiter {
     uint64_t progress, since;
     unsigned pauses, yields;
+    const struct channel *channel; /* if this thread is stepping its call */
 };
 
 enum poll waiter_idle(struct waiter *waiter, struct job *job);
@@ -25,7 +26,7 @@ void job_serve_others(struct job *job);
 INLINE enum poll waiter_pause(struct waiter *waiter, struct job *job, uint64_t progress)
 {
     if (waiter->progress != progress)
-        *waiter = (struct waiter){ .progress = progress };
+        *waiter = (struct waiter){ .progress = progress, .channel = waiter->channel };
     if (unlikely(waiter->pauses++ >= job->spins))
         return waiter_idle(waiter, job);
     cpu_relax();

@@ -1,18 +1,28 @@
 /* The copy that all payloads go through. */
 #pragma once
 
+#include "base/chooser.h"
 #include "data/kernels.h"
 
+#include <stdio.h>
 #include <string.h>
 
-/* It is known to pay only between the dies of AMD's processors. */
-INLINE bool streaming_pays(void)
+#define CHOSEN_FROM (2 * KIB) /* a shorter copy is over before a clock can time it */
+
+/* Where a copy's lines are likely to be. Each has its own fastest routine. */
+enum errand { OUTWARD, INWARD, WITHIN_RANK, FROM_MEMORY, BEYOND_CACHE, ERRANDS };
+
+/* By the routine that this thread has lately found fastest. */
+void copy_long(enum errand errand, char *to, const char *from, size_t bytes);
+void copy_print_choices(FILE *out);
+
+/* Returns the nanoseconds that a byte took. */
+INLINE float copy_timed(copy_kernel *copy, char *to, const char *from, size_t bytes)
 {
-#ifdef __x86_64__
-    return __builtin_cpu_is("amd");
-#else
-    return false;
-#endif
+    const uint64_t start = clock_now();
+    copy(to, from, bytes);
+    atomic_thread_fence(memory_order_seq_cst); /* so that stores on their way count; it orders nothing */
+    return (float)(clock_now() - start) / (float)bytes;
 }
 
 INLINE void copy_ends(char *to, const char *from, size_t bytes, size_t width)
@@ -22,10 +32,10 @@ INLINE void copy_ends(char *to, const char *from, size_t bytes, size_t width)
 }
 
 /* Spares a small message the call. */
-INLINE void copy_bytes(char *to, const char *from, size_t bytes)
+INLINE void copy_on(enum errand errand, char *to, const char *from, size_t bytes)
 {
     if (bytes > 64)
-        kernels->copy(to, from, bytes);
+        bytes < CHOSEN_FROM ? kernels->copies[COPY_TWO_RUNS](to, from, bytes) : copy_long(errand, to, from, bytes);
     else if (bytes > 32)
         copy_ends(to, from, bytes, 32);
     else if (bytes > 16)
@@ -38,4 +48,9 @@ INLINE void copy_bytes(char *to, const char *from, size_t bytes)
         copy_ends(to, from, bytes, 2);
     else if (bytes)
         *to = *from;
+}
+
+INLINE void copy_bytes(char *to, const char *from, size_t bytes)
+{
+    copy_on(WITHIN_RANK, to, from, bytes);
 }

@@ -287,32 +287,19 @@ INLINE void narrow(shmcoll_type type, char *halves, const char *floats, size_t c
         name##_block(out, in, inputs, at, bytes % HALF_BLOCK / sizeof(u16), divisor); \
     }
 
-enum { LONG_COPY = 16 * KIB };
-
-/* On AMD, memcpy's `rep movsb` is six times slower for some pairs of addresses. */
-static void copy(char *to, const char *from, size_t bytes)
+static void copy_by_libc(char *to, const char *from, size_t bytes)
 {
-    if (bytes < LONG_COPY)
-        move(to, from, bytes, 2, false);
-    else
-        move(to, from, bytes, 4, false);
+    memcpy(to, from, bytes);
 }
 
-/* Memory takes so long to get going that one long run beats several short ones. */
-static void copy_uncached(char *to, const char *from, size_t bytes)
-{
-    if (bytes < LONG_COPY)
-        copy(to, from, bytes);
-    else
-        move(to, from, bytes, 1, false);
-}
-
-static void stream(char *to, const char *from, size_t bytes)
-{
-    move(to, from, bytes, 2, true);
-}
+#define COPY(name, runs, streams) \
+    static void name(char *to, const char *from, size_t bytes) \
+    { \
+        move(to, from, bytes, runs, streams); \
+    }
 
 /* clang-format off */
+COPY(one_run, 1, false) COPY(two_runs, 2, false) COPY(four_runs, 4, false) COPY(stream, 2, true)
 UNSIGNED(u8) UNSIGNED(u16) UNSIGNED(u32) UNSIGNED(u64)
 ORDERED(i8) ORDERED(i16) ORDERED(i32) ORDERED(i64)
 REAL(f32) REAL(f64) REAL(f80)
@@ -367,7 +354,5 @@ const struct kernels TABLE(KERNEL_SET) = {
     },
     .widen = widen,
     .narrow = narrow,
-    .copy = copy,
-    .copy_uncached = copy_uncached,
-    .stream = stream,
+    .copies = { copy_by_libc, one_run, two_runs, four_runs, stream },
 };

@@ -28,15 +28,17 @@ enum builtin {
 typedef void fold_kernel(char *out, const char *const *in, unsigned inputs, size_t bytes,
                          unsigned divisor);
 
+typedef void copy_kernel(char *to, const char *from, size_t bytes);
+
+/* A run is a stretch that is copied beside the others. Streaming bypasses the caches. */
+enum copy { COPY_LIBC, COPY_ONE_RUN, COPY_TWO_RUNS, COPY_FOUR_RUNS, COPY_STREAMED, COPIES };
+
 struct kernels {
     const char *name;
     fold_kernel *fold[TYPES][BUILTINS]; /* NULL where the operation does not apply */
     void (*widen)(shmcoll_type narrow, char *floats, const char *halves, size_t count);
     void (*narrow)(shmcoll_type narrow, char *halves, const char *floats, size_t count);
-    void (*copy)(char *to, const char *from, size_t bytes);
-    void (*copy_uncached)(char *to, const char *from, size_t bytes); /* from what was streamed */
-    /* A copy that bypasses the caches, ordered before later stores. */
-    void (*stream)(char *to, const char *from, size_t bytes);
+    copy_kernel *copies[COPIES];
 };
 
 /* Set by kernels_choose. */

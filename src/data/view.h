@@ -40,7 +40,7 @@ INLINE void view_read(const struct view *view, size_t start, size_t bytes, char 
     if (unlikely(view->shape))
         shape_pack(view->shape, view->base, start, bytes, to);
     else
-        copy_bytes(to, displace(view->base, (ptrdiff_t)start), bytes);
+        copy_on(OUTWARD, to, displace(view->base, (ptrdiff_t)start), bytes);
 }
 
 INLINE void view_write(const struct view *view, size_t start, size_t bytes, const char *from)
@@ -48,7 +48,7 @@ INLINE void view_write(const struct view *view, size_t start, size_t bytes, cons
     if (unlikely(view->shape))
         shape_unpack(view->shape, view->base, start, bytes, from);
     else
-        copy_bytes(displace(view->base, (ptrdiff_t)start), from, bytes);
+        copy_on(INWARD, displace(view->base, (ptrdiff_t)start), from, bytes);
 }
 
 void view_copy_shaped(const struct view *to, const struct view *from, size_t start, size_t bytes);

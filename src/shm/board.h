@@ -53,6 +53,7 @@ struct board {
     _Alignas(LINE_PAIR) _Atomic uint32_t generation; /* odd while the communicator is open */
     _Atomic uint32_t fault;                          /* stored with release after its text */
     _Atomic bool revoked;
+    _Atomic uint32_t slept_on; /* a futex; set by any rank that sleeps until the owner moves */
     _Atomic int awaited; /* for `shmcoll status`: a world rank or -1, in which call, since when */
     _Atomic uint64_t awaited_call, awaited_since;
     _Atomic uint64_t across;   /* likewise: the signature of the running call across nodes, or 0 */

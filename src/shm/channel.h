@@ -91,7 +91,7 @@ struct outgoing {
     enum payload_mode mode;
     struct claim claim;
     uint8_t spares;
-    bool streams; /* its bytes are written past the caches */
+    bool may_stream, streams; /* its bytes are written past the caches */
 };
 
 /* `peers` holds the board ids, by rank, and `sent` has room for RING. */
@@ -217,7 +217,7 @@ INLINE bool channel_open(struct channel *channel, uint64_t round, size_t bytes,
         return false;
     struct slot *slot = channel_slot(channel, channel->board, key);
     *outgoing =
-        (struct outgoing){ slot->payload, bytes, 0, slot, key, IN_SLOT, { NULL, 0, 0 }, 0, false };
+        (struct outgoing){ slot->payload, bytes, 0, slot, key, IN_SLOT, { NULL, 0, 0 }, 0, false, false };
     return true;
 }
 

@@ -36,6 +36,7 @@ struct member {
 
 /* Sizes in bytes, the same on every rank. */
 struct geometry {
+    size_t cache_share; /* bytes that a rank can expect its caches to keep */
     size_t slot, slot_pitch, chunk, buffer, board, spare; /* of one */
     size_t pool, heap;                                    /* of a rank */
     size_t pools_start, boards_start, spares_start, heaps_start, total;
@@ -76,7 +77,9 @@ struct segment {
     } placement;
 };
 
-shmcoll_status segment_create(struct segment *segment, int size, const struct settings *settings);
+shmcoll_status segment_create(struct segment *segment, int size, const struct settings *settings, struct caches caches);
+/* The largest piece of a message, for a node of `size` ranks. */
+size_t chunk_for(int size, const struct settings *settings, struct caches caches);
 /* Takes over `fd`, also on failure. */
 shmcoll_status segment_attach(struct segment *segment, int fd, int rank);
 void segment_detach(struct segment *segment);

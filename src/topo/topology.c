@@ -39,12 +39,24 @@ static void label_cpus(struct topology *topology, const struct hwloc_api *api,
     }
 }
 
+static struct caches measure_caches(const struct hwloc_api *api, hwloc_topology_t machine)
+{
+    const int last_depth = api->get_type_depth(machine, HWLOC_OBJ_L3CACHE);
+    hwloc_obj_t own = api->get_obj_by_depth(machine, api->get_type_depth(machine, HWLOC_OBJ_L2CACHE), 0);
+    hwloc_obj_t last = api->get_obj_by_depth(machine, last_depth, 0);
+    struct caches caches = { own ? own->attr->cache.size : 0, last ? last->attr->cache.size : 0, 0 };
+    for (; last; last = last->next_cousin)
+        caches.last_count++;
+    return caches;
+}
+
 bool topology_discover(struct topology *topology, const char *synthetic)
 {
     struct hwloc_api api;
     hwloc_topology_t machine;
     memset(topology, NOWHERE, sizeof *topology);
     topology->is_synthetic = false;
+    topology->caches = (struct caches){ 0 };
     if (!load_hwloc(&api) || api.topology_init(&machine) != 0)
         return false;
     const bool loaded = (!synthetic || api.topology_set_synthetic(machine, synthetic) == 0) &&
@@ -58,6 +70,7 @@ bool topology_discover(struct topology *topology, const char *synthetic)
         label_cpus(topology, &api, machine, SHMCOLL_DOMAIN_PACKAGE, HWLOC_OBJ_PACKAGE);
         label_cpus(topology, &api, machine, SHMCOLL_DOMAIN_NUMA, HWLOC_OBJ_NUMANODE);
         label_cpus(topology, &api, machine, SHMCOLL_DOMAIN_CACHE, HWLOC_OBJ_L3CACHE);
+        topology->caches = measure_caches(&api, machine);
     }
     api.topology_destroy(machine);
     return loaded;

@@ -16,8 +16,15 @@ struct place {
     int16_t in[DOMAINS];
 };
 
+/* Of the first CPU, or 0 where hwloc does not know. */
+struct caches {
+    size_t own_bytes, last_bytes; /* level 2, and level 3 */
+    int last_count;
+};
+
 struct topology {
     struct place cpu[MAX_CPUS];
+    struct caches caches;
     bool is_synthetic;
 };
 
@@ -32,6 +39,11 @@ struct cpus {
 bool topology_discover(struct topology *topology, const char *synthetic);
 /* The domains that hold all of `cpus`. */
 struct place topology_locate(const struct topology *topology, const struct cpus *cpus);
+
+INLINE bool topology_is_hidden(const struct topology *topology, struct place place)
+{
+    return topology->caches.last_count > 1 && place.in[SHMCOLL_DOMAIN_CACHE] == NOWHERE;
+}
 
 /* Lists `cpus` so that neighbours share as much as they can, and returns their number. */
 int topology_order_cpus(const struct topology *topology, const struct cpus *cpus, uint16_t *line);

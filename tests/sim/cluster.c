@@ -64,7 +64,7 @@ void cluster_create(struct cluster *cluster, struct cluster_plan plan)
     cluster->ranks = zeroed((size_t)cluster->present, sizeof *cluster->ranks);
     wires_create(&cluster->wires, plan.size);
     struct segment segment;
-    OK(segment_create(&segment, cluster->present, &cluster->settings));
+    OK(segment_create(&segment, cluster->present, &cluster->settings, plan.caches));
     memset((void *)segment.header->cpus, plan.crowded ? 0 : 0xff, sizeof segment.header->cpus);
     for (segment.rank = 0; segment.rank < cluster->present; segment.rank++)
         enrol(cluster, plan, segment,

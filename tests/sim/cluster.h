@@ -23,6 +23,7 @@ struct cluster_plan {
     bool crowded;
     /* Only each node's first rank exists, which is enough to count what it sends. */
     bool leaders_only;
+    struct caches caches;
 };
 
 struct cluster {

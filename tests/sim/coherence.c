@@ -317,8 +317,8 @@ void coherence_reset(struct run new_run)
     static struct kernels priced;
     run = new_run;
     priced = *kernels;
-    priced.copy = priced.copy_uncached = copy;
-    priced.stream = stream;
+    for (int way = 0; way < COPIES; way++)
+        priced.copies[way] = way == COPY_STREAMED ? stream : copy;
     priced.fold[SHMCOLL_DOUBLE][OP_SUM] = fold;
     kernels = &priced;
     for (size_t i = 0; i < PAGE_BUCKETS; i++)

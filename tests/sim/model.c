@@ -115,7 +115,8 @@ static struct cost price(void)
     const size_t work = (size_t)trial.size * blocks * (1 + trial.bytes / (32 * KIB));
     place_ranks(cores, places);
     cluster_create(&cluster,
-                   (struct cluster_plan){ trial.size, trial.variables, .places = places });
+                   (struct cluster_plan){ trial.size, trial.variables, .places = places,
+ .caches = { trial.machine->core_cache, trial.machine->die_cache, (trial.size - 1) / trial.machine->die_cores + 1 } });
     coherence_reset((struct run){ trial.machine, &cluster, cores,
                                   (blocks + (is_alltoall(trial.kind) ? blocks : 1)) * trial.bytes,
                                   play });

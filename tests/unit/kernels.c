@@ -101,15 +101,13 @@ LOOP_TEST(copies_move_exactly_their_bytes, KERNELS_BASELINE, KERNELS_AVX512 + 1)
 {
     static _Alignas(CACHE_LINE) char from[20000], to[20000];
     const struct kernels *set = kernels_up_to((uint64_t)_i);
-    void (*const copies[])(char *, const char *, size_t) = { set->copy, set->copy_uncached,
-                                                             set->stream };
     for (size_t i = 0; i < sizeof from; i++)
         from[i] = (char)(scramble(i) | 1);
     for (size_t bytes = 0; bytes < 19800; bytes += bytes < 2800 ? 1 : 37)
-        for (size_t kind = 0; kind < LENGTH(copies); kind++) {
+        for (size_t kind = 0; kind < COPIES; kind++) {
             char *target = to + 64 + bytes % 61;
             memset(to, 0, sizeof to);
-            copies[kind](target, from + bytes % 67, bytes);
+            set->copies[kind](target, from + bytes % 67, bytes);
             EXPECT(!memcmp(target, from + bytes % 67, bytes) && !target[-1] && !target[bytes]);
         }
 }

@@ -24,7 +24,7 @@ static const struct {
     { "SHMCOLL_CHUNK=64k", SET_CHUNK, 65536 },
     { "SHMCOLL_CHUNK= 64 KiB\r\n", SET_CHUNK, 65536 },
     { "shmcoll_chunk=\"64KB\"", SET_CHUNK, 65536 },
-    { "SHMCOLL_CHUNK=", SET_CHUNK, 32768 },
+    { "SHMCOLL_CHUNK=", SET_CHUNK, 0 },
     { "SHMCOLL_MEMORY=1.5 g", SET_MEMORY, 3 * GIB / 2 },
     { "SHMCOLL_NUMA= Interleave ", SET_NUMA, NUMA_INTERLEAVE },
     { "SHMCOLL_NUMA=0", SET_NUMA, NUMA_OFF },
@@ -47,7 +47,7 @@ LOOP_TEST(values_as_people_type_them, 0, LENGTH(accepted))
 static const char *const refused[][2] = {
     { "SHMCOLL_NUMA=interleaved", "\"interleaved\" is not one of local, interleave, bind, off" },
     { "SHMCOLL_NUMA=bind", "needs SHMCOLL_NUMA_NODES" },
-    { "SHMCOLL_CHUNK=1,024", "is not from 4 KiB to 256 KiB" },
+    { "SHMCOLL_CHUNK=1,024", "is not auto, or from 4 KiB to 256 KiB" },
     { "SHMCOLL_CHUNK=99999999999999999999999", "is not from" },
     { "SHMCOLL_RADIX=-2", "is not from 2 to 16" },
     { "SHMCOLL_SLOT=128.5", "is not from" },

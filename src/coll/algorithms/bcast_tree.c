@@ -11,7 +11,7 @@ static bool relay(struct op *op, uint64_t round, size_t start, size_t bytes)
     const char *arrived = channel_bytes(channel, slot);
     if (route_has_children(route) && !send_bytes(op, round, &route->family, arrived, bytes))
         return false;
-    deliver_piece(op, &op->recv.first, start, bytes, arrived, slot_was_streamed(slot));
+    deliver_piece(op, &op->recv.first, start, bytes, arrived, errand_from(slot));
     message_release(channel, route->parent, slot, bytes);
     channel_consumed(channel, round);
     return true;

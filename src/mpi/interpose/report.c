@@ -98,6 +98,13 @@ static void describe_job(FILE *out, const struct job *job)
         describe_pages(out, &job->segment, rank);
         slowest = times_last[rank] > times_last[slowest] ? rank : slowest;
     }
+    if (wanted() == REPORT_FULL) {
+        fprintf(out, "shmcoll: pieces are at most %zu KiB\n", job->segment.geometry.chunk / KIB);
+        copy_print_choices(out);
+    }
+    if (job->segment.size > 1 && !job->crowded && topology_is_hidden(&job->segment.header->topology,
+                           segment_member(&job->segment, job->segment.rank)->place))
+        fputs("shmcoll: the binding hides which ranks share a cache; bind them to cores\n", out);
     if (times_last[slowest])
         fprintf(out, "shmcoll: rank %d was most often last, in %" PRIu64 " calls\n",
                 segment_member(&job->segment, slowest)->world_rank, times_last[slowest]);

@@ -5,6 +5,8 @@
 enum { STREAM_FROM = 1024, LONG_CIRCUIT_FROM = 2560 }; /* bytes */
 enum { PROBE_EVERY = 16, FAR_NANOSECONDS = 75, FARNESS_MOST = 5 };
 
+#define READERS_LOSS 1.25F /* streaming must also make up for readers going to memory */
+
 static bool take(const struct channel *channel, struct outgoing *outgoing, struct buffer *buffer,
                  uint64_t state, unsigned readers)
 {
@@ -142,16 +144,33 @@ bool readers_are_far(struct channel *channel, const struct peers *readers)
     return 2 * choice->farness > FARNESS_MOST;
 }
 
-/* Taking a line back from another die costs more than writing it to memory. */
-static bool should_stream(struct channel *channel, const struct peers *readers, size_t bytes,
-                          enum flow flow)
+/* Taking a line back from another die can cost more than writing it to memory. */
+static bool may_stream(struct channel *channel, const struct peers *readers, size_t bytes, enum flow flow)
 {
     struct buffer_choice *choice = &policy_of(channel)->buffers;
     choice->unanswered += choice->unanswered < 2 * WINDOW;
     const bool gets_no_warm_buffers =
         flow == FLOW_ONE_WAY || count_others(channel, readers) > 1 || choice->unanswered > WINDOW;
-    return flow != FLOW_COMPUTED && bytes >= STREAM_FROM && gets_no_warm_buffers &&
-           streaming_pays() && readers_are_far(channel, readers);
+    return flow != FLOW_COMPUTED && bytes >= STREAM_FROM && gets_no_warm_buffers && readers_are_far(channel, readers);
+}
+
+static void copy_outward(char *to, const char *from, size_t bytes)
+{
+    copy_on(OUTWARD, to, from, bytes);
+}
+
+/* A run must go round its circuit before it counts. */
+void write_one_way(struct channel *channel, const struct outgoing *outgoing, const char *from)
+{
+    struct chooser *chooser = &policy_of(channel)->buffers.streaming;
+    copy_kernel *copy = outgoing->streams ? kernels->copies[COPY_STREAMED] : copy_outward;
+    if (likely(chooser->resting)) {
+        chooser_rest(chooser);
+        copy(outgoing->bytes, from, outgoing->length);
+        return;
+    }
+    chooser_score(chooser, (struct contest){ 2, WINDOW },
+                  copy_timed(copy, outgoing->bytes, from, outgoing->length) * (outgoing->streams ? READERS_LOSS : 1));
 }
 
 /* A reader always gets the same buffer, so it maps only a few pages of each rank's pool. */
@@ -177,7 +196,8 @@ static bool take_for_few(struct channel *channel, struct outgoing *outgoing,
 {
     const unsigned count = count_others(channel, readers);
     struct buffer_choice *choice = &policy_of(channel)->buffers;
-    outgoing->streams = should_stream(channel, readers, outgoing->length, flow);
+    outgoing->may_stream = may_stream(channel, readers, outgoing->length, flow);
+    outgoing->streams = outgoing->may_stream && choice->streaming.way;
     if (count == 1 && !outgoing->streams && channel->size <= FEW_RANKS)
         outgoing->mode = HANDED_OVER;
     if ((!outgoing->streams && take_warm(channel, outgoing, count)) ||

@@ -1,6 +1,7 @@
 /* The channel's moves with pacing, prefetching and the choice of buffers around them. */
 #pragma once
 
+#include "data/copy.h"
 #include "shm/policy/policy.h"
 
 enum { WRITE_AHEAD = 2 }; /* calls */
@@ -52,11 +53,18 @@ INLINE void write_ahead(const struct channel *channel, const struct outgoing *ou
     __builtin_prefetch(slot, 1);
 }
 
+INLINE void note_move(const struct channel *channel)
+{
+    if (unlikely(load_relaxed(&channel->board->slept_on)))
+        wake_sleepers(channel->board);
+}
+
 INLINE void message_post(struct channel *channel, const struct outgoing *outgoing,
                          uint64_t signature)
 {
     struct policy *policy = policy_of(channel);
     channel_post(channel, outgoing, signature);
+    note_move(channel);
     pace_after_post(&policy->pace, policy->posts_in_a_row++ == 0);
     policy->reads_in_a_row = 0;
     policy->last_post = channel->calls;
@@ -94,9 +102,9 @@ INLINE void message_expect(const struct channel *channel, int peer, uint64_t rou
         channel_slot(channel, channel->peers[peer].board, channel_key(channel, round)));
 }
 
-INLINE bool slot_was_streamed(const struct slot *slot)
+INLINE enum errand errand_from(const struct slot *slot)
 {
-    return slot_mode(slot) == SHARED_OUT && slot_ref(slot).streamed;
+    return slot_mode(slot) == SHARED_OUT && slot_ref(slot).streamed ? FROM_MEMORY : INWARD;
 }
 
 /* As channel_release, for a message of which we needed `bytes`. */
@@ -125,5 +133,6 @@ INLINE void messages_end_call(struct channel *channel)
 {
     struct policy *policy = policy_of(channel);
     channel_end(channel);
+    note_move(channel);
     pace_end_call(&policy->pace, policy->posts_in_a_row == 1);
 }

@@ -1,6 +1,7 @@
 /* What a channel has learnt about moving its bytes. It may change speed, but never a result. */
 #pragma once
 
+#include "base/chooser.h"
 #include "shm/channel.h"
 #include "shm/policy/pace.h"
 
@@ -23,6 +24,7 @@ struct buffer_choice {
     unsigned warm_top, warm_count;
     /* Streaming stores are slow on lines that any cache holds dirty, so the two keep apart. */
     struct rotation cached, streamed;
+    struct chooser streaming; /* way 1 streams */
     int unanswered;   /* rises as we send buffers, and falls faster as we receive them */
     unsigned farness; /* rises as probes find a reader on another die */
     unsigned until_probe;
@@ -54,7 +56,12 @@ enum flow {
 /* Finds a buffer for a message that does not fit its slot, or returns false. */
 bool choose_buffer(struct channel *channel, struct outgoing *outgoing, const struct peers *readers,
                    enum flow flow);
+/* Fills a message that may_stream, and learns from the time that takes. */
+void write_one_way(struct channel *channel, const struct outgoing *outgoing, const char *from);
 /* Whether lines seem to cross between dies. */
 bool readers_are_far(struct channel *channel, const struct peers *readers);
+/* Sleeps until the rank that the last attempt awaited moves, or for `nanoseconds`. */
+void sleep_on_peer(const struct channel *channel, uint64_t nanoseconds);
+COLD void wake_sleepers(struct board *board);
 /* In a run of one-way calls, starts fetching the lines that later calls will need. */
 void read_ahead(struct channel *channel, int peer, const struct slot *slot, size_t bytes);
