@@ -2,12 +2,13 @@
 
 extern const struct algorithm allgather_direct, allreduce_tree, bcast_tree, blocks_tree,
     gather_direct, scatter_direct, alltoall_pairwise, rabenseifner, reduce_scatter_direct,
-    reduce_tree, scan_doubling, alltoall_bruck, blocks_bundle, kernel_copy, two_level,
+    reduce_tree, scan_doubling, scan_chain, alltoall_bruck, blocks_bundle, kernel_copy, two_level,
     neighbours_direct;
 
 const struct algorithm *const node_algorithms[] = {
     &bcast_tree,
     &reduce_scatter_direct,
+    &scan_chain,
     &two_level,
     &rabenseifner,
     &reduce_tree,

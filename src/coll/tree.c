@@ -21,8 +21,10 @@ struct tree_plan tree_plan_for(const struct settings *settings, struct place *pl
 {
     if (settings->value[SET_TREE] == TREE_BINOMIAL)
         return (struct tree_plan){ 2, 2, NULL };
-    const int radix = (int)settings->value[SET_RADIX];
-    if (crowded) /* every hop then costs a turn on the CPU */
+    const int asked = (int)settings->value[SET_RADIX], radix = asked ? asked : USUAL_RADIX;
+    if (crowded && !asked && size > radix && size <= MAX_RADIX) /* a hop costs a turn on the CPU */
+        return (struct tree_plan){ size, size, NULL };
+    if (crowded)
         return (struct tree_plan){ radix, radix, NULL };
     const bool placed = size > 2 && keep_levels(places, size, settings->value[SET_LEVELS]);
     return (struct tree_plan){ radix, radix < OUTER_RADIX ? radix : OUTER_RADIX,

@@ -10,7 +10,8 @@
 #include "shm/channel.h"
 
 enum {
-    MAX_RADIX = 16,
+    USUAL_RADIX = 8,
+    MAX_RADIX = 48, /* only a flat tree is wider than SHMCOLL_RADIX can be */
     MAX_DEPTH = 40,
     ROOTLESS = -1, /* the outermost leaders then meet as equals */
     CACHED_ROUTES = 4

@@ -206,6 +206,8 @@ static void build_cluster(uint64_t *random)
         2 + (int)draw(random, draw(random, 40) ? 4u << draw(random, 4) : MAX_RANKS - 1);
     char radix[32], algorithms[4096];
     snprintf(radix, sizeof radix, "SHMCOLL_RADIX=%d", 2 + (int)draw(random, 15));
+    if (draw(random, 8) == 0)
+        strcpy(radix, "SHMCOLL_RADIX=auto");
     draw_algorithms(random, algorithms, sizeof algorithms);
     char *variables[] = { radix,
                           draw(random, 4) ? "SHMCOLL_CHUNK=4k" : "SHMCOLL_CHUNK=16k",

@@ -15,7 +15,7 @@ check "baseline kernels, huge pages" with SHMCOLL_KERNELS=baseline SHMCOLL_HUGE_
 check "threads as ranks" "$BUILD/tests/api/random" 100 50000 5 4
 for list in $(algorithms 0); do
     for n in 3 10; do
-        check "forcing ${list%%,*} and its like on $n ranks" with "SHMCOLL_ALGORITHM=$list" SHMCOLL_CHUNK=4k "$n" 40 $((400000 / n / n)) 5
+        check "forcing ${list%%,*} and its like on $n ranks" with "SHMCOLL_ALGORITHM=$list" SHMCOLL_CHUNK=4k SHMCOLL_RADIX=4 "$n" 40 $((400000 / n / n)) 5
     done
 done
 check "a synthetic topology" with "SHMCOLL_TOPOLOGY=package:2 l3cache:2 core:3 pu:1" 12 30 8000 6

@@ -80,7 +80,7 @@ UNIT_TEST(damaged_tuning_file_applies_nothing)
                       "line 4: SHMCOLL_CHUNK=\"x\"");
     ck_assert_refused(tuning_parse(&settings, text_of("shmcoll-tuning 3")), "versions 1 to 2");
     ck_assert_refused(tuning_parse(&settings, text_of("")), "line 1");
-    ck_assert_uint_eq(settings.value[SET_RADIX], 8);
+    ck_assert_uint_eq(settings.value[SET_RADIX], 0);
 }
 
 UNIT_TEST(version_1_as_tune_wrote_it)
