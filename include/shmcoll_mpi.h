@@ -20,9 +20,8 @@ extern "C" {
  * Collective over an intracommunicator, between MPI_Init and MPI_Finalize, which frees the result
  * if shmcoll_comm_free has not. Calls on the result are MPI calls as far as thread levels go.
  *
- * Across nodes it offers barrier, bcast, reduce, allreduce, gather, scatter and allgather with
- * their v forms, in all three forms; its requests advance only in shmcoll calls. It survives a
- * failure only if the MPI has ULFM: otherwise the job ends with the cause.
+ * Across nodes its requests advance only in shmcoll calls, and it survives a failure only if the
+ * MPI has ULFM: otherwise the job ends with the cause.
  */
 shmcoll_status shmcoll_comm_from_mpi(MPI_Comm mpi_comm, shmcoll_comm **comm);
 

@@ -1,7 +1,10 @@
 #include "topo/topology.h"
+#include "base/parse.h"
 
 #include <dlfcn.h>
+#include <glob.h>
 #include <hwloc.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -50,12 +53,32 @@ static struct caches measure_caches(const struct hwloc_api *api, hwloc_topology_
     return caches;
 }
 
+/* hwloc reads these too, but only in a scan of all devices that would slow MPI_Init. */
+static uint64_t find_network_nodes(void)
+{
+    glob_t cards = { 0 };
+    uint64_t nodes = 0;
+    glob("/sys/class/{infiniband,cxi}/*/device/numa_node", GLOB_BRACE, NULL, &cards);
+    for (size_t i = 0; i < cards.gl_pathc; i++) {
+        char line[16] = "";
+        uint64_t node;
+        FILE *file = fopen(cards.gl_pathv[i], "re");
+        if (file && fgets(line, sizeof line, file) && parse_count(text_of(line), &node) && node < 64)
+            nodes |= (uint64_t)1 << node;
+        if (file)
+            fclose(file);
+    }
+    globfree(&cards);
+    return nodes;
+}
+
 bool topology_discover(struct topology *topology, const char *synthetic)
 {
     struct hwloc_api api;
     hwloc_topology_t machine;
     memset(topology, NOWHERE, sizeof *topology);
     topology->is_synthetic = false;
+    topology->network_nodes = find_network_nodes();
     topology->caches = (struct caches){ 0 };
     if (!load_hwloc(&api) || api.topology_init(&machine) != 0)
         return false;

@@ -25,6 +25,7 @@ struct caches {
 struct topology {
     struct place cpu[MAX_CPUS];
     struct caches caches;
+    uint64_t network_nodes; /* a bit for each NUMA node that has a fast network card */
     bool is_synthetic;
 };
 
