@@ -10,11 +10,11 @@
 
 enum { MOST_WAYS = 5, SCORED_TURNS = 5 };
 
-/* Starts zeroed, with a contest. */
+/* Starts zeroed, with a contest. Costs are integers, which raise no floating-point flag. */
 struct chooser {
     uint32_t resting; /* turns until the next contest */
     uint8_t way, turn, best;
-    float scores[SCORED_TURNS], costs[MOST_WAYS];
+    uint32_t scores[SCORED_TURNS], costs[MOST_WAYS];
 };
 
 struct contest {
@@ -22,7 +22,7 @@ struct contest {
 };
 
 /* Ends a turn of a contest, which took chooser->way. */
-void chooser_score(struct chooser *chooser, struct contest contest, float cost);
+void chooser_score(struct chooser *chooser, struct contest contest, uint32_t cost);
 
 /* Ends a turn outside a contest. */
 INLINE void chooser_rest(struct chooser *chooser)

@@ -24,13 +24,16 @@ const struct setting_spec setting_specs[SETTINGS] = {
     SETTING(TREE, KIND_CHOICE, SHARED, "auto", WORDS("auto", "binomial"), .tunable = true,
             .help = "binomial forces radix 2 in rank order, whatever the topology"),
     SETTING(RADIX, KIND_COUNT, SHARED, "auto", RANGE(2, 16), .automatic = true, .tunable = true,
-            .help = "The most ranks that meet in one step; auto is 8, or up to 48 where ranks outnumber CPUs"),
+            .help = "The most ranks that meet in one step; auto is 8, or up to 48 where ranks "
+                    "outnumber CPUs"),
     SETTING(LEVELS, KIND_LIST, SHARED, "all", WORDS("package", "numa", "cache"), .tunable = true,
             .help = "The boundaries that trees respect"),
     SETTING(SLOT, KIND_BYTES, SHARED, "576", RANGE(64, KIB), .tunable = true,
             .help = "A slot: a 16-byte header and the payload that travels with it"),
-    SETTING(CHUNK, KIND_BYTES, SHARED, "auto", RANGE(4 * KIB, 256 * KIB), .automatic = true, .tunable = true,
-            .help = "The largest piece of a pipelined message; auto takes it from the size of a core's cache"),
+    SETTING(CHUNK, KIND_BYTES, SHARED, "auto", RANGE(4 * KIB, 256 * KIB), .automatic = true,
+            .tunable = true,
+            .help = "The largest piece of a pipelined message; auto takes it from the size of a "
+                    "core's cache"),
     SETTING(SLICE_FROM, KIND_BYTES, SHARED, "4k", RANGE(0, 1024 * GIB), .tunable = true,
             .help =
                 "Ranks share the work of a reduction from this size; two ranks from 16 times that"),

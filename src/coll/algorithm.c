@@ -6,24 +6,10 @@ extern const struct algorithm allgather_direct, allreduce_tree, bcast_tree, bloc
     neighbours_direct;
 
 const struct algorithm *const node_algorithms[] = {
-    &bcast_tree,
-    &reduce_scatter_direct,
-    &scan_chain,
-    &two_level,
-    &rabenseifner,
-    &reduce_tree,
-    &allreduce_tree,
-    &scan_doubling,
-    &blocks_bundle,
-    &alltoall_bruck,
-    &blocks_tree,
-    &kernel_copy,
-    &gather_direct,
-    &scatter_direct,
-    &allgather_direct,
-    &alltoall_pairwise,
-    &neighbours_direct,
-    NULL,
+    &bcast_tree,        &reduce_scatter_direct, &scan_chain,    &two_level,      &rabenseifner,
+    &reduce_tree,       &allreduce_tree,        &scan_doubling, &blocks_bundle,  &alltoall_bruck,
+    &blocks_tree,       &kernel_copy,           &gather_direct, &scatter_direct, &allgather_direct,
+    &alltoall_pairwise, &neighbours_direct,     NULL,
 };
 
 const struct algorithm *algorithm_named(const struct algorithm *const *registry,

@@ -99,7 +99,8 @@ INLINE void deliver_piece(const struct op *op, const struct view *to, size_t sta
     if (likely(bytes < CHOSEN_FROM) || to->shape)
         view_write(to, start, bytes, from);
     else /* if the call delivers that much, fetching the lines before writing them may be a waste */
-        copy_long(op->recv.total >= 2 * cache_share(op) ? BEYOND_CACHE : errand, to->base + start, from, bytes);
+        copy_long(op->recv.total >= 2 * cache_share(op) ? BEYOND_CACHE : errand, to->base + start,
+                  from, bytes);
 }
 
 /* The caller publishes the round as consumed. */
@@ -147,7 +148,8 @@ INLINE bool copy_own_chunk(struct op *op, const struct view *to, const struct vi
     if (from->shape || from->base == to->base)
         view_copy(to, from, op->cursor.copied, bytes);
     else
-        deliver_piece(op, to, op->cursor.copied, bytes, from->base + op->cursor.copied, WITHIN_RANK);
+        deliver_piece(op, to, op->cursor.copied, bytes, from->base + op->cursor.copied,
+                      WITHIN_RANK);
     op->cursor.copied += bytes;
     return true;
 }

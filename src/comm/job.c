@@ -109,7 +109,8 @@ void job_open(struct job *job)
 {
     const struct segment *segment = &job->segment;
     const int numa_node = segment_member(segment, segment->rank)->place.in[SHMCOLL_DOMAIN_NUMA];
-    job->site.near_network = (unsigned)numa_node < 64 && segment->header->topology.network_nodes >> numa_node & 1;
+    job->site.near_network =
+        (unsigned)numa_node < 64 && segment->header->topology.network_nodes >> numa_node & 1;
     job->site.crowded = job->crowded = node_is_crowded(segment);
     job->throttled = !job->crowded && segment->header->cpu_quota < segment->size;
     job->spins = job->crowded ? 0 : job->host.progress ? SPINS_UNDER_MPI : SPINS;

@@ -16,13 +16,14 @@ enum errand { OUTWARD, INWARD, WITHIN_RANK, FROM_MEMORY, BEYOND_CACHE, ERRANDS }
 void copy_long(enum errand errand, char *to, const char *from, size_t bytes);
 void copy_print_choices(FILE *out);
 
-/* Returns the nanoseconds that a byte took. */
-INLINE float copy_timed(copy_kernel *copy, char *to, const char *from, size_t bytes)
+/* Returns the nanoseconds that a mebibyte would take. */
+INLINE uint32_t copy_timed(copy_kernel *copy, char *to, const char *from, size_t bytes)
 {
     const uint64_t start = clock_now();
     copy(to, from, bytes);
-    atomic_thread_fence(memory_order_seq_cst); /* so that stores on their way count; it orders nothing */
-    return (float)(clock_now() - start) / (float)bytes;
+    atomic_thread_fence(
+        memory_order_seq_cst); /* so that stores on their way count; it orders nothing */
+    return (uint32_t)min_size((clock_now() - start) * MIB / bytes, INT32_MAX);
 }
 
 INLINE void copy_ends(char *to, const char *from, size_t bytes, size_t width)
@@ -35,7 +36,8 @@ INLINE void copy_ends(char *to, const char *from, size_t bytes, size_t width)
 INLINE void copy_on(enum errand errand, char *to, const char *from, size_t bytes)
 {
     if (bytes > 64)
-        bytes < CHOSEN_FROM ? kernels->copies[COPY_TWO_RUNS](to, from, bytes) : copy_long(errand, to, from, bytes);
+        bytes < CHOSEN_FROM ? kernels->copies[COPY_TWO_RUNS](to, from, bytes)
+                            : copy_long(errand, to, from, bytes);
     else if (bytes > 32)
         copy_ends(to, from, bytes, 32);
     else if (bytes > 16)

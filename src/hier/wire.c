@@ -63,11 +63,17 @@ static void transfer(struct wire *wire, struct action action)
 static void transfer_bytes(struct wire *wire, enum direction direction, int rank, const char *bytes,
                            size_t count, bool unchecked)
 {
-    transfer(wire, (struct action){ .direction = direction,
-                                    .unchecked = unchecked,
-                                    .rank = rank,
-                                    .view = { (char *)bytes, count, NULL },
-                                    .bytes = count });
+    size_t start = 0;
+    do {
+        const size_t part = min_size(count - start, LONGEST_MESSAGE);
+        transfer(wire,
+                 (struct action){ .direction = direction,
+                                  .unchecked = unchecked,
+                                  .rank = rank,
+                                  .view = { displace((char *)bytes, (ptrdiff_t)start), part, NULL },
+                                  .bytes = part });
+        start += part;
+    } while (start < count);
 }
 
 void wire_send(struct wire *wire, int rank, const char *bytes, size_t count)
@@ -257,7 +263,8 @@ static bool retire_old_marks(struct wire *wire)
 
 bool wire_advance(struct wire *wire)
 {
-    if (unlikely(wire->old_marks) && !retire_old_marks(wire))
+    /* An empty list never waits, so that a step across still comes before any beside. */
+    if (unlikely(wire->old_marks) && wire->count && !retire_old_marks(wire))
         return false;
     for (bool done = true; done && !wire->status && wire->retired < wire->count;) {
         if (wire->posted < wire->count && may_start(wire, &wire->actions[wire->posted])) {

@@ -102,7 +102,8 @@ void report_print(const struct job *job);
 int verify_begin(shmcoll_comm *comm, struct op *op);
 /* Compares the two results if a verification is under way, and keeps ours. */
 int verify_end(int host_code);
-uint64_t verify_differences(void);
+/* Collective over the world. */
+void verify_summarise(void);
 
 INLINE bool is_outcome(const void *state)
 {

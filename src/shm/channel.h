@@ -216,8 +216,8 @@ INLINE bool channel_open(struct channel *channel, uint64_t round, size_t bytes,
         unlikely(channel->moves > channel->last_move))
         return false;
     struct slot *slot = channel_slot(channel, channel->board, key);
-    *outgoing =
-        (struct outgoing){ slot->payload, bytes, 0, slot, key, IN_SLOT, { NULL, 0, 0 }, 0, false, false };
+    *outgoing = (struct outgoing){ slot->payload, bytes,          0, slot,  key,
+                                   IN_SLOT,       { NULL, 0, 0 }, 0, false, false };
     return true;
 }
 

@@ -42,17 +42,20 @@ size_t chunk_for(int size, const struct settings *settings, struct caches caches
     if (settings->value[SET_CHUNK])
         return round_up(settings->value[SET_CHUNK], LINE_PAIR);
     const size_t pool = min_size(POOL_BYTES, settings->value[SET_MEMORY] / 2);
-    const size_t wanted = min_size(caches.own_bytes / 8, pool / (size_t)(size > 16 ? 2 * size : 18));
+    const size_t wanted =
+        min_size(caches.own_bytes / 8, pool / (size_t)(size > 16 ? 2 * size : 18));
     return max_size(LEAST_AUTOMATIC_CHUNK, wanted & -LEAST_AUTOMATIC_CHUNK);
 }
 
 static size_t cache_share_of(int size, struct caches caches)
 {
-    return caches.last_count ? caches.own_bytes + caches.last_bytes / (size_t)((size - 1) / caches.last_count + 1)
-                             : max_size(caches.own_bytes, POOL_BYTES);
+    return caches.last_count
+               ? caches.own_bytes + caches.last_bytes / (size_t)((size - 1) / caches.last_count + 1)
+               : max_size(caches.own_bytes, POOL_BYTES);
 }
 
-static struct geometry plan_geometry(int size, const struct settings *settings, size_t heap, struct caches caches)
+static struct geometry plan_geometry(int size, const struct settings *settings, size_t heap,
+                                     struct caches caches)
 {
     const size_t memory = settings->value[SET_MEMORY], ranks = (size_t)size;
     const size_t page = (size_t)getpagesize();
@@ -113,12 +116,14 @@ static shmcoll_status create_file(struct segment *segment)
     return mapping_reserve(segment->mapping, 0, header_bytes(segment->size));
 }
 
-shmcoll_status segment_create(struct segment *segment, int size, const struct settings *settings, struct caches caches)
+shmcoll_status segment_create(struct segment *segment, int size, const struct settings *settings,
+                              struct caches caches)
 {
     const size_t heap = is_limited(RLIMIT_FSIZE, RLIM_INFINITY)
                             ? 0
                             : min_size(settings->value[SET_HEAP], ALL_HEAPS / (size_t)size);
-    *segment = (struct segment){ .geometry = plan_geometry(size, settings, heap, caches), .size = size };
+    *segment =
+        (struct segment){ .geometry = plan_geometry(size, settings, heap, caches), .size = size };
     const shmcoll_status status = create_file(segment);
     if (status) {
         segment_detach(segment);

@@ -77,7 +77,8 @@ struct segment {
     } placement;
 };
 
-shmcoll_status segment_create(struct segment *segment, int size, const struct settings *settings, struct caches caches);
+shmcoll_status segment_create(struct segment *segment, int size, const struct settings *settings,
+                              struct caches caches);
 /* The largest piece of a message, for a node of `size` ranks. */
 size_t chunk_for(int size, const struct settings *settings, struct caches caches);
 /* Takes over `fd`, also on failure. */

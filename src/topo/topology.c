@@ -45,9 +45,11 @@ static void label_cpus(struct topology *topology, const struct hwloc_api *api,
 static struct caches measure_caches(const struct hwloc_api *api, hwloc_topology_t machine)
 {
     const int last_depth = api->get_type_depth(machine, HWLOC_OBJ_L3CACHE);
-    hwloc_obj_t own = api->get_obj_by_depth(machine, api->get_type_depth(machine, HWLOC_OBJ_L2CACHE), 0);
+    hwloc_obj_t own =
+        api->get_obj_by_depth(machine, api->get_type_depth(machine, HWLOC_OBJ_L2CACHE), 0);
     hwloc_obj_t last = api->get_obj_by_depth(machine, last_depth, 0);
-    struct caches caches = { own ? own->attr->cache.size : 0, last ? last->attr->cache.size : 0, 0 };
+    struct caches caches = { own ? own->attr->cache.size : 0, last ? last->attr->cache.size : 0,
+                             0 };
     for (; last; last = last->next_cousin)
         caches.last_count++;
     return caches;
@@ -63,7 +65,8 @@ static uint64_t find_network_nodes(void)
         char line[16] = "";
         uint64_t node;
         FILE *file = fopen(cards.gl_pathv[i], "re");
-        if (file && fgets(line, sizeof line, file) && parse_count(text_of(line), &node) && node < 64)
+        if (file && fgets(line, sizeof line, file) && parse_count(text_of(line), &node) &&
+            node < 64)
             nodes |= (uint64_t)1 << node;
         if (file)
             fclose(file);

@@ -1,6 +1,7 @@
 /* The interposer, case by case.    cases NAME | --list */
 #include "support/mpi_cases.h"
 
+#include <fenv.h>
 #include <pthread.h>
 #include <signal.h>
 #include <sys/wait.h>
@@ -371,6 +372,30 @@ CASE(sessions_only, .ranks = 2, .starts_itself = true)
     EXPECT(MPI_Session_finalize(&session) == MPI_SUCCESS);
 }
 #endif
+
+CASE(moving_data_raises_no_floating_point_flag, .ranks = 2, ACCELERATES("100 of 100"))
+{
+    static char bytes[100000];
+    feclearexcept(FE_ALL_EXCEPT);
+    for (int call = 0; call < 100; call++)
+        MPI_Bcast(bytes, sizeof bytes, MPI_BYTE, 0, WORLD);
+    EXPECT(!fetestexcept(FE_ALL_EXCEPT));
+}
+
+/* In its 256th one-way call, a sender waits for receivers that lag. */
+CASE(alltoallv_after_running_ahead, .is_driven = true)
+{
+    int send[4], recv[4], ones[] = { 1, 1, 1, 1 }, displs[] = { 0, 1, 2, 3 };
+    for (int call = 0; call < 255; call++) {
+        usleep(call == 120 && rank >= 2 ? 500000 : 0);
+        MPI_Bcast(send, 1, MPI_INT, 1, WORLD);
+    }
+    for (int peer = 0; peer < size; peer++)
+        send[peer] = 10 * rank + peer;
+    MPI_Alltoallv(send, ones, displs, MPI_INT, recv, ones, displs, MPI_INT, WORLD);
+    for (int peer = 0; peer < size; peer++)
+        EXPECT(recv[peer] == 10 * peer + rank);
+}
 
 int main(int argc, char **argv)
 {

@@ -68,8 +68,26 @@ CASE(requests_completed_behind_our_back, .ranks = 3, ACCELERATES("6 of 6"))
     MPI_Wait(&persistent, MPI_STATUS_IGNORE);
     value = 9;
     BYPASS(MPI_Start)(&persistent);
-    MPI_Wait(&persistent, MPI_STATUS_IGNORE);
+    BYPASS(MPI_Wait)(&persistent, MPI_STATUS_IGNORE);
     EXPECT(sum == 9 * size && MPI_Request_free(&persistent) == MPI_SUCCESS);
+}
+
+CASE(persistent_request_completed_through_a_copy, .ranks = 2, ACCELERATES("1 of 1"))
+{
+    MPI_Request persistent;
+    int value = 0, sum;
+    PERSISTENT(Allreduce)(&value, &sum, 1, MPI_INT, MPI_SUM, WORLD, MPI_INFO_NULL, &persistent);
+    for (; value < 8; value++) {
+        MPI_Start(&persistent);
+        MPI_Request copy = persistent;
+        for (int i = 0; value % 2 && i < 20; i++)
+            PMPI_Barrier(WORLD); /* the host's progress engine ends it */
+        MPI_Waitall(1, &copy, (MPI_Status[1]){ 0 });
+        if (value % 4 < 2)
+            MPI_Wait(&persistent, MPI_STATUS_IGNORE);
+        EXPECT(sum == value * size && persistent != MPI_REQUEST_NULL);
+    }
+    EXPECT(MPI_Request_free(&persistent) == MPI_SUCCESS);
 }
 
 CASE(communicators_made_and_freed_behind_our_back, .ranks = 2, ACCELERATES("40 of 60"))

@@ -114,9 +114,10 @@ static struct cost price(void)
     const size_t blocks = has_block_for_each(trial.kind) ? (size_t)trial.size : 1;
     const size_t work = (size_t)trial.size * blocks * (1 + trial.bytes / (32 * KIB));
     place_ranks(cores, places);
-    cluster_create(&cluster,
-                   (struct cluster_plan){ trial.size, trial.variables, .places = places,
- .caches = { trial.machine->core_cache, trial.machine->die_cache, (trial.size - 1) / trial.machine->die_cores + 1 } });
+    cluster_create(&cluster, (struct cluster_plan){
+                                 trial.size, trial.variables, .places = places,
+                                 .caches = { trial.machine->core_cache, trial.machine->die_cache,
+                                             (trial.size - 1) / trial.machine->die_cores + 1 } });
     coherence_reset((struct run){ trial.machine, &cluster, cores,
                                   (blocks + (is_alltoall(trial.kind) ? blocks : 1)) * trial.bytes,
                                   play });
@@ -154,7 +155,7 @@ static double lower_bound(void)
         into_die *= die * (ranks - die);
         into_socket *= socket * (ranks - socket);
     } else if (is_allgather(kind) || is_gather(kind) || is_scatter(kind)) {
-        into_die *= is_scatter(kind) ? die : ranks - die;
+        into_die *= is_allgather(kind) ? ranks - die : die;
         into_socket *= ranks - socket;
     } else if (is_reduce_scatter(kind)) {
         into_die *= ranks - die;

@@ -21,9 +21,9 @@ fortran() {
 }
 
 with_fake_gpu() {
-    cc -shared -x c /dev/null -o "$WORK/libcuda.so.1"
-    prints 0 'may be on a GPU' "$mpiexec" -n 1 env SHMCOLL_REPORT=1 "$SHMCOLL" run "$programs/cases" plain \
-        : -n 1 env LD_PRELOAD="$WORK/libcuda.so.1" "$SHMCOLL" run "$programs/cases" plain
+    cc -shared -fPIC tests/special/fake_gpu.c -o "$WORK/libze_loader.so.1"
+    prints 0 "$2" "$mpiexec" -n 1 env SHMCOLL_REPORT=1 "$SHMCOLL" run "$programs/cases" plain \
+        : -n 1 env FAKE_GPU="$1" LD_PRELOAD="$WORK/libze_loader.so.1" "$SHMCOLL" run "$programs/cases" plain
 }
 
 one_rank_differs() {
@@ -42,6 +42,8 @@ profilers_stack() {
         LD_PRELOAD="$library:$WORK/profiler.so" "$programs/cases" plain
     prints 0 'allreduce differs from the host' under 2 SHMCOLL_VERIFY=on SPOIL_RESULTS=1 \
         LD_PRELOAD="$library:$WORK/profiler.so" "$programs/cases" plain
+    prints 0 ' 1 calls differed' "$mpiexec" -n 1 env SHMCOLL_VERIFY=on "$SHMCOLL" run "$programs/cases" plain \
+        : -n 1 env SHMCOLL_VERIFY=on SPOIL_RESULTS=1 LD_PRELOAD="$library:$WORK/profiler.so" "$programs/cases" plain
 }
 
 tunes() {
@@ -85,7 +87,8 @@ test_mpi() {
     check "verify mode" prints 0 ' 0 calls differed' under 2 SHMCOLL_VERIFY=1 SHMCOLL_MPI="$family" \
         "$SHMCOLL" bench -t 1ms -s 8,100k
     check "tune" tunes
-    check "a GPU runtime on one rank" with_fake_gpu
+    check "a GPU on one rank" with_fake_gpu /dev/dxg 'may be on a GPU'
+    check "a GPU runtime with no device" with_fake_gpu none 'accelerated 2 of 2'
     check "a rank without the preload" one_rank_differs 0 'rank 1 runs without shmcoll' ''
     check "and an unknown launcher" one_rank_differs fails 'every rank needs the preload' '' \
         env -u OMPI_COMM_WORLD_LOCAL_SIZE -u MPI_LOCALNRANKS

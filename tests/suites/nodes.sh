@@ -32,6 +32,8 @@ for name in "guest calls_beside_a_pending_idup:21" "guest root_cannot_run_far_ah
     read -r program case <<<"${name%:*}"
     check "$case on 2+1" reports "accelerated ${name#*:} of ${name#*:} " openmpi 2,1 "$SHMCOLL" run "$programs/$program" "$case"
 done
+check "alltoallv after running ahead" reports "accelerated 256 of 256" openmpi 2,2 \
+    "$SHMCOLL" run "$programs/cases" alltoallv_after_running_ahead
 check "one rank a node" tests/hosts openmpi 1,1,1 "$programs/beside" 60 50000 3 1
 for placement in packed spread; do
     check "two $placement leaders on 3+2+4" tests/hosts openmpi 3,2,4 \

@@ -129,7 +129,8 @@ int info_command(int argc, char **argv)
     print_tree(&topology, line, cpus,
                (int)(size ? size : min_size((size_t)cpus, SHMCOLL_MAX_RANKS)));
     printf("\nCaches: %zu KiB a core, and %d of %zu KiB. Pieces are at most %zu KiB.\n",
-           topology.caches.own_bytes / KIB, topology.caches.last_count, topology.caches.last_bytes / KIB,
+           topology.caches.own_bytes / KIB, topology.caches.last_count,
+           topology.caches.last_bytes / KIB,
            chunk_for(size ? (int)size : cpus, settings_get(), topology.caches) / KIB);
     print_settings();
     catalogue_check(settings_get());

@@ -129,15 +129,16 @@ static bool bundle_step(struct op *op)
     return true;
 }
 
-/* Short blocks ride the tree together, so that no rank polls all the others. */
+/* Short blocks ride the tree together. In an allgather the misses on all ranks' slots overlap. */
 static struct sizes preferred(const struct op *op)
 {
     const struct team *team = op->team;
     if (team->always_tree)
         return ALWAYS;
-    return team->tree.flat
+    return team->tree.flat || (op->kind == ALLGATHER && !team->crowded)
                ? NEVER
-               : (struct sizes){ 0, min_size(CACHE_LINE, 8 * KIB / (size_t)team->channel.size) };
+               : (struct sizes){ 0,
+                                 min_size(3 * CACHE_LINE, 32 * KIB / (size_t)team->channel.size) };
 }
 
 static void plan(struct op *op)
@@ -149,7 +150,8 @@ static void plan(struct op *op)
 const struct algorithm blocks_tree = {
     .name = "tree",
     .collectives = BIT(GATHER) | BIT(SCATTER) | BIT(ALLGATHER),
-    .chosen_for = "short blocks among more than SHMCOLL_RADIX ranks",
+    .chosen_for = "short blocks among more than SHMCOLL_RADIX ranks; in an allgather, only if they "
+                  "outnumber CPUs",
     .preferred = preferred,
     .plan = plan,
     .step = bundle_step,

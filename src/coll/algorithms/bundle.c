@@ -150,7 +150,10 @@ static struct sizes preferred(const struct op *op)
     if (op->kind == ALLTOALL)
         return team->crowded && team->channel.size > 4 ? (struct sizes){ 0, 2 * pitch_of(op) }
                                                        : NEVER;
-    return team->channel.size > 8 ? (struct sizes){ 0, 4 * KIB } : NEVER;
+    const size_t ranks = (size_t)team->channel.size;
+    return ranks > 8 ? (struct sizes){ 0, min_size(4 * KIB,
+                                                   team->crowded ? SIZE_MAX : 256 * KIB / ranks) }
+                     : NEVER;
 }
 
 static bool applies(const struct op *op)

@@ -10,7 +10,8 @@
 
 enum phase { INVITE, ANSWER, REST };
 enum { INVITATION_ROUND, ANSWER_ROUND };
-#define PAYS_FROM (32 * KIB) /* the call costs as much as copying half of that */
+#define PAYS_FROM \
+    (256 * KIB) /* in all: the root would copy that much while the peers make their calls */
 #define MOST_AT_ONCE GIB
 
 struct invitation {
@@ -148,8 +149,8 @@ static bool kernel_copy_step(struct op *op)
 /* The kernel takes two or three times as long as a copy through shared memory does. */
 static struct sizes preferred(const struct op *op)
 {
-    return op_channel(op)->size > 4 && !op->team->crowded ? (struct sizes){ PAYS_FROM, SIZE_MAX }
-                                                          : NEVER;
+    const size_t ranks = (size_t)op_channel(op)->size;
+    return ranks > 4 && !op->team->crowded ? (struct sizes){ PAYS_FROM / ranks, SIZE_MAX } : NEVER;
 }
 
 static bool applies(const struct op *op)
@@ -169,8 +170,7 @@ const struct algorithm kernel_copy = {
     .name = "kernel_copy",
     .collectives = BIT(GATHER) | BIT(SCATTER),
     .flags = SENDS_TO_EACH,
-    .chosen_for =
-        "blocks from 32 KiB among more than 4 ranks; gathers only if none can be expelled",
+    .chosen_for = "256 KiB in all, among more than 4 ranks; gathers only if none can be expelled",
     .preferred = preferred,
     .applies = applies,
     .plan = plan,

@@ -102,7 +102,8 @@ static void describe_job(FILE *out, const struct job *job)
         fprintf(out, "shmcoll: pieces are at most %zu KiB\n", job->segment.geometry.chunk / KIB);
         copy_print_choices(out);
     }
-    if (job->segment.size > 1 && !job->crowded && topology_is_hidden(&job->segment.header->topology,
+    if (job->segment.size > 1 && !job->crowded &&
+        topology_is_hidden(&job->segment.header->topology,
                            segment_member(&job->segment, job->segment.rank)->place))
         fputs("shmcoll: the binding hides which ranks share a cache; bind them to cores\n", out);
     if (times_last[slowest])
@@ -153,9 +154,6 @@ void report_print(const struct job *job)
         }
     if (job)
         describe_job(out, job);
-    if (settings_get()->value[SET_VERIFY])
-        fprintf(out, "shmcoll: %" PRIu64 " calls differed from the host MPI's result\n",
-                verify_differences());
     fprintf(out, "shmcoll: accelerated %" PRIu64 " of %" PRIu64 " collective calls\n", accelerated,
             accelerated + passed);
     fclose(out);

@@ -12,24 +12,21 @@ struct batch {
     MPI_Request few[2 * FEW];
 };
 
-/* MPICH 4.0 waits for ever if asked for any or some of only inactive persistent collectives. */
-static bool is_hidden(const MPI_Request *handle, bool picks_some)
+static bool is_hidden(MPI_Request *handle)
 {
-    const struct twin *twin = twin_of(handle);
-    return unlikely(twin) &&
-           (started_twin_of(handle) ||
-            (picks_some && twin->started_at && !host.Async_start && !host.progress_register));
+    const struct twin *twin = settled_twin_of(handle);
+    return unlikely(twin) && (started_twin_of(handle) || twin_would_hang_host(twin));
 }
 
-static bool has_ours(int count, const MPI_Request *handles, bool picks_some)
+static bool has_ours(int count, MPI_Request *handles)
 {
     for (int i = 0; handles && i < count; i++)
-        if (unlikely(is_hidden(&handles[i], picks_some)))
+        if (unlikely(is_hidden(&handles[i])))
             return true;
     return false;
 }
 
-static void batch_open(struct batch *batch, int count, MPI_Request *handles, bool picks_some)
+static void batch_open(struct batch *batch, int count, MPI_Request *handles)
 {
     batch->count = count;
     batch->hosts_count = batch->started = 0;
@@ -38,8 +35,8 @@ static void batch_open(struct batch *batch, int count, MPI_Request *handles, boo
         count <= FEW ? batch->few : or_abort(malloc(2 * (size_t)count * sizeof(MPI_Request)));
     batch->shown = batch->hosts + count;
     for (int i = 0; i < count; i++) {
-        batch->shown[i] = batch->hosts[i] =
-            is_hidden(&handles[i], picks_some) ? host.null_request : handles[i];
+        const bool hidden = is_hidden(&handles[i]);
+        batch->shown[i] = batch->hosts[i] = hidden ? host.null_request : handles[i];
         batch->started += started_twin_of(&handles[i]) != NULL;
         batch->hosts_count += batch->hosts[i] != host.null_request;
     }
@@ -91,10 +88,10 @@ static bool is_done(const MPI_Request *handle)
 INTERPOSE(Testall, (int count, MPI_Request handles[], int *done, MPI_Status statuses[]),
           (count, handles, done, statuses))
 {
-    if (!has_ours(count, handles, false))
+    if (!has_ours(count, handles))
         return HOST(Testall)(count, handles, done, statuses);
     struct batch batch;
-    batch_open(&batch, count, handles, false);
+    batch_open(&batch, count, handles);
     *done = 1;
     for (int i = 0; i < count; i++)
         if (started_twin_of(&handles[i]) && !is_done(&handles[i]))
@@ -113,13 +110,13 @@ INTERPOSE(Testall, (int count, MPI_Request handles[], int *done, MPI_Status stat
 INTERPOSE(Testany, (int count, MPI_Request handles[], int *index, int *done, MPI_Status *status),
           (count, handles, index, done, status))
 {
-    if (!has_ours(count, handles, true))
+    if (!has_ours(count, handles))
         return HOST(Testany)(count, handles, index, done, status);
     for (*index = 0, *done = 1; *index < count; ++*index)
         if (is_done(&handles[*index]))
             return twin_complete(twin_of(&handles[*index]), &handles[*index], status);
     struct batch batch;
-    batch_open(&batch, count, handles, true);
+    batch_open(&batch, count, handles);
     const int code = HOST(Testany)(count, batch.hosts, index, done, status);
     batch_close(&batch);
     if (*index == MPI_UNDEFINED && batch.started)
@@ -133,10 +130,10 @@ INTERPOSE(Testsome,
           (int count, MPI_Request handles[], int *done, int indexes[], MPI_Status statuses[]),
           (count, handles, done, indexes, statuses))
 {
-    if (!has_ours(count, handles, true))
+    if (!has_ours(count, handles))
         return HOST(Testsome)(count, handles, done, indexes, statuses);
     struct batch batch;
-    batch_open(&batch, count, handles, true);
+    batch_open(&batch, count, handles);
     int code = HOST(Testsome)(count, batch.hosts, done, indexes, statuses);
     batch_close(&batch);
     if (code != MPI_SUCCESS && code != MPI_ERR_IN_STATUS)
@@ -156,7 +153,7 @@ INTERPOSE(Testsome,
 INTERPOSE(Waitany, (int count, MPI_Request handles[], int *index, MPI_Status *status),
           (count, handles, index, status))
 {
-    if (!has_ours(count, handles, true))
+    if (!has_ours(count, handles))
         return HOST(Waitany)(count, handles, index, status);
     int done = 0, code = MPI_SUCCESS;
     while (!done && code == MPI_SUCCESS)
@@ -168,7 +165,7 @@ INTERPOSE(Waitsome,
           (int count, MPI_Request handles[], int *done, int indexes[], MPI_Status statuses[]),
           (count, handles, done, indexes, statuses))
 {
-    if (!has_ours(count, handles, true))
+    if (!has_ours(count, handles))
         return HOST(Waitsome)(count, handles, done, indexes, statuses);
     int code = MPI_SUCCESS;
     for (*done = 0; !*done && code == MPI_SUCCESS;)
@@ -180,10 +177,10 @@ INTERPOSE(Waitsome,
 INTERPOSE(Waitall, (int count, MPI_Request handles[], MPI_Status statuses[]),
           (count, handles, statuses))
 {
-    if (!has_ours(count, handles, false))
+    if (!has_ours(count, handles))
         return HOST(Waitall)(count, handles, statuses);
     struct batch batch;
-    batch_open(&batch, count, handles, false);
+    batch_open(&batch, count, handles);
     int hosts_done = !batch.hosts_count, code = MPI_SUCCESS;
     for (int i = 0; hosts_done && i < count; i++)
         status_set_empty(status_at(statuses, i));

@@ -8,13 +8,18 @@ static int misuse(const shmcoll_request *request, const char *what)
                       MPI_ERR_REQUEST);
 }
 
-/* One that the host cannot deal with: started by us, or a copy kept after it was completed. */
-static struct twin *twin_to_complete(const MPI_Request *handle, int *code)
+/* One that we started. For any other, `code` is DECLINED, an error, or success if it is inactive.
+ */
+static struct twin *twin_to_complete(MPI_Request *handle, int *code)
 {
-    struct twin *twin = twin_of(handle);
+    struct twin *twin = settled_twin_of(handle);
     *code = DECLINED;
-    if (!twin || request_state(twin->request) == REQUEST_INACTIVE)
+    if (!twin)
         return NULL;
+    if (request_state(twin->request) == REQUEST_INACTIVE) {
+        *code = twin_would_hang_host(twin) ? MPI_SUCCESS : DECLINED;
+        return NULL;
+    }
     if (unlikely(request_state(twin->request) == REQUEST_FREE))
         *code = misuse(twin->request, "was used after it had been completed or freed");
     else if (is_inherited(twin->request->comm->generation))
@@ -22,12 +27,20 @@ static struct twin *twin_to_complete(const MPI_Request *handle, int *code)
     return *code == DECLINED ? twin : NULL;
 }
 
+static int report_idle(int code, int *done, MPI_Status *status)
+{
+    if ((*done = code == MPI_SUCCESS))
+        status_set_empty(status);
+    return code;
+}
+
 INTERPOSE(Wait, (MPI_Request * handle, MPI_Status *status), (handle, status))
 {
     int code;
     struct twin *twin = twin_to_complete(handle, &code);
     if (!twin)
-        return code == DECLINED ? HOST(Wait)(handle, status) : code;
+        return code == DECLINED ? HOST(Wait)(handle, status)
+                                : report_idle(code, &(int){ 0 }, status);
     if (request_state(twin->request) == REQUEST_ACTIVE) {
         twin_withdraw(twin);
         request_await(twin->request);
@@ -47,15 +60,18 @@ INTERPOSE(Test, (MPI_Request * handle, int *done, MPI_Status *status), (handle, 
     int code = DECLINED;
     struct twin *twin = done ? twin_to_complete(handle, &code) : NULL;
     if (!twin)
-        return code == DECLINED ? HOST(Test)(handle, done, status) : code;
+        return code == DECLINED ? HOST(Test)(handle, done, status)
+                                : report_idle(code, done, status);
     return test_once(twin->request, done) ? twin_complete(twin, handle, status) : MPI_SUCCESS;
 }
 
 INTERPOSE(Request_get_status, (MPI_Request handle, int *done, MPI_Status *status),
           (handle, done, status))
 {
-    const struct twin *twin = done ? started_twin_of(&handle) : NULL;
-    if (!twin)
+    const struct twin *twin = done ? settled_twin_of(&handle) : NULL;
+    if (twin && twin_would_hang_host(twin))
+        return report_idle(MPI_SUCCESS, done, status);
+    if (!twin || !started_twin_of(&handle))
         return HOST(Request_get_status)(handle, done, status);
     if (test_once(twin->request, done))
         status_set_empty(status);

@@ -191,6 +191,8 @@ static int stop(MPI_Comm self, int keyval, void *value, void *extra)
     if (job && is_inherited(job->generation))
         return MPI_SUCCESS;
     roll_call_end();
+    if (job)
+        verify_summarise();
     report_print(job);
     if (job) {
         comms_stop();

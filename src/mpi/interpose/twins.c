@@ -163,7 +163,8 @@ static int forget(void *state)
     }
     map_set(&twin_map, (uintptr_t)twin->active, NULL);
     twin->active = host.null_request;
-    if (!twin->told) { /* freed while active, which MPI forbids */
+    const bool is_started = request_state(request) >= REQUEST_ACTIVE;
+    if (!twin->told && is_started) { /* freed while active, which MPI forbids */
         twin_withdraw(twin);
         request_await(request);
     }
@@ -173,7 +174,8 @@ static int forget(void *state)
         return MPI_SUCCESS;
     if (request->persistent)
         map_set(&lost_handles, (uintptr_t)twin->started_at, twin);
-    request_collect(request);
+    if (is_started)
+        request_collect(request);
     return MPI_SUCCESS;
 }
 
@@ -233,9 +235,20 @@ static COLD void hook(void)
         host.Async_start(serve_async, NULL, NULL_STREAM);
 }
 
+static void collect_from_host(struct twin *twin)
+{
+    MPI_Request handle = twin->active;
+    twin->collecting = true;
+    twin->code = MPI_SUCCESS;
+    host.Wait(&handle, MPI_STATUS_IGNORE);
+    twin->collecting = false;
+}
+
 void twin_publish(shmcoll_request *request, MPI_Request *handle, bool disguised)
 {
     struct twin *twin = twin_for(request);
+    if (unlikely(twin->told))
+        collect_from_host(twin);
     if (unlikely(disguised || twin->active == host.null_request))
         make_handle(twin, disguised);
     twin->started_at = handle;
@@ -267,6 +280,16 @@ MPI_Request twin_disown(struct twin *twin)
     return handle;
 }
 
+/* MPICH 4.0 takes a persistent collective that it has never run for a pending one. */
+bool twin_would_hang_host(const struct twin *twin)
+{
+    int is_idle = 1;
+    if (request_state(twin->request) == REQUEST_INACTIVE && twin->started_at && !host.Async_start &&
+        !host.progress_register)
+        host.Request_get_status(twin->resting, &is_idle, MPI_STATUS_IGNORE);
+    return !is_idle;
+}
+
 void twin_restore(MPI_Request *handle)
 {
     const struct twin *twin = map_get(&lost_handles, (uintptr_t)handle);
@@ -276,20 +299,11 @@ void twin_restore(MPI_Request *handle)
     *handle = twin->resting;
 }
 
-static void collect_from_host(struct twin *twin)
-{
-    MPI_Request handle = twin->active;
-    twin->collecting = true;
-    twin->code = MPI_SUCCESS;
-    host.Wait(&handle, MPI_STATUS_IGNORE);
-    twin->collecting = false;
-}
-
 int twin_complete(struct twin *twin, MPI_Request *handle, MPI_Status *status)
 {
     shmcoll_request *request = twin->request;
     twin_withdraw(twin);
-    if (unlikely(twin->told))
+    if (unlikely(twin->told) && !request->persistent) /* or the program may hold other copies */
         collect_from_host(twin);
     if (unlikely(is_disguised(twin))) {
         MPI_Request disguise = twin_disown(twin);

@@ -39,12 +39,23 @@ void twin_withdraw(struct twin *twin);
 MPI_Request twin_disown(struct twin *twin);
 /* Puts back a persistent handle that the host has set to null in completing it. */
 void twin_restore(MPI_Request *handle);
+/* Whether it is inactive, and must be shown to the host as a null request. */
+bool twin_would_hang_host(const struct twin *twin);
 void twins_stop(void);
 void status_set_empty(MPI_Status *status);
 
 INLINE struct twin *twin_of(const MPI_Request *handle)
 {
     return handle ? map_get(&twin_map, (uintptr_t)*handle) : NULL;
+}
+
+/* The same, but it first mends a persistent handle whose run was completed through a copy. */
+INLINE struct twin *settled_twin_of(MPI_Request *handle)
+{
+    struct twin *twin = twin_of(handle);
+    if (unlikely(twin) && request_state(twin->request) == REQUEST_INACTIVE)
+        *handle = twin->resting;
+    return twin;
 }
 
 /* Ours, and started by us. In a forked child all are the host's. */

@@ -2,6 +2,7 @@
 #include "mpi/interpose/dispatch.h"
 
 #include <float.h>
+#include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 
@@ -145,7 +146,12 @@ int verify_end(int host_code)
     return host_code;
 }
 
-uint64_t verify_differences(void)
+void verify_summarise(void)
 {
-    return differences;
+    uint64_t total = differences;
+    if (!settings_get()->value[SET_VERIFY] ||
+        host.Allreduce(MPI_IN_PLACE, &total, 1, MPI_UINT64_T, MPI_SUM, interposer.private_world))
+        return;
+    if (interposer.world_rank == 0)
+        say("over all ranks, %" PRIu64 " calls differed from the host MPI's result", total);
 }

@@ -5,8 +5,6 @@
 enum { STREAM_FROM = 1024, LONG_CIRCUIT_FROM = 2560 }; /* bytes */
 enum { PROBE_EVERY = 16, FAR_NANOSECONDS = 75, FARNESS_MOST = 5 };
 
-#define READERS_LOSS 1.25F /* streaming must also make up for readers going to memory */
-
 static bool take(const struct channel *channel, struct outgoing *outgoing, struct buffer *buffer,
                  uint64_t state, unsigned readers)
 {
@@ -145,13 +143,15 @@ bool readers_are_far(struct channel *channel, const struct peers *readers)
 }
 
 /* Taking a line back from another die can cost more than writing it to memory. */
-static bool may_stream(struct channel *channel, const struct peers *readers, size_t bytes, enum flow flow)
+static bool may_stream(struct channel *channel, const struct peers *readers, size_t bytes,
+                       enum flow flow)
 {
     struct buffer_choice *choice = &policy_of(channel)->buffers;
     choice->unanswered += choice->unanswered < 2 * WINDOW;
     const bool gets_no_warm_buffers =
         flow == FLOW_ONE_WAY || count_others(channel, readers) > 1 || choice->unanswered > WINDOW;
-    return flow != FLOW_COMPUTED && bytes >= STREAM_FROM && gets_no_warm_buffers && readers_are_far(channel, readers);
+    return flow != FLOW_COMPUTED && bytes >= STREAM_FROM && gets_no_warm_buffers &&
+           readers_are_far(channel, readers);
 }
 
 static void copy_outward(char *to, const char *from, size_t bytes)
@@ -169,8 +169,10 @@ void write_one_way(struct channel *channel, const struct outgoing *outgoing, con
         copy(outgoing->bytes, from, outgoing->length);
         return;
     }
+    const uint32_t cost = copy_timed(copy, outgoing->bytes, from, outgoing->length);
+    /* Streaming must also make up for its readers going to memory. */
     chooser_score(chooser, (struct contest){ 2, WINDOW },
-                  copy_timed(copy, outgoing->bytes, from, outgoing->length) * (outgoing->streams ? READERS_LOSS : 1));
+                  outgoing->streams ? cost + cost / 4 : cost);
 }
 
 /* A reader always gets the same buffer, so it maps only a few pages of each rank's pool. */

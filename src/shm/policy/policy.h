@@ -25,8 +25,8 @@ struct buffer_choice {
     /* Streaming stores are slow on lines that any cache holds dirty, so the two keep apart. */
     struct rotation cached, streamed;
     struct chooser streaming; /* way 1 streams */
-    int unanswered;   /* rises as we send buffers, and falls faster as we receive them */
-    unsigned farness; /* rises as probes find a reader on another die */
+    int unanswered;           /* rises as we send buffers, and falls faster as we receive them */
+    unsigned farness;         /* rises as probes find a reader on another die */
     unsigned until_probe;
     bool probe_failed; /* the last one found its line in our own cache */
 };

@@ -16,8 +16,10 @@ void sleep_on_peer(const struct channel *channel, uint64_t nanoseconds)
     struct board *board = channel->peers[peer].board;
     const struct timespec timeout = timespec_of(nanoseconds);
     atomic_exchange(&board->slept_on, true); /* a full fence, so that the look below is fresh */
-    if (awaits_receipt ? !key_before(channel->awaited_receipt, load_relaxed(&board->consumed))
-                       : load_relaxed(&channel_slot(channel, board, channel->awaited_message)->key) != channel->awaited_message)
+    if (awaits_receipt
+            ? !key_before(channel->awaited_receipt, load_relaxed(&board->consumed))
+            : load_relaxed(&channel_slot(channel, board, channel->awaited_message)->key) !=
+                  channel->awaited_message)
         syscall(SYS_futex, &board->slept_on, FUTEX_WAIT, true, &timeout, NULL, 0);
 }
 
