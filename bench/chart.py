@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Turns the output of peers/compare.py into the chart and the table of docs/performance.md.
 
-    bench/chart.py CHART.svg < output > table.md
+bench/chart.py CHART.svg < output > table.md
 """
 
 import sys
@@ -16,8 +16,7 @@ WIDTH, HEIGHT, LEFT, BASE, PIXELS_A_FOLD = 720, 300, 50, 250, 55
 
 def read_cells() -> Cells:
     rows = (line.split() for line in sys.stdin)
-    return {(row[0], row[1], max(int(row[2]), 8)): float(row[7])
-            for row in rows if len(row) == 8 and row[0] in COLOURS}
+    return {(row[0], row[1], max(int(row[2]), 8)): float(row[7]) for row in rows if len(row) == 8 and row[0] in COLOURS}
 
 
 def distances_in(cells: Cells) -> list[str]:
@@ -37,8 +36,10 @@ def draw(cells: Cells, sizes: list[int]) -> str:
     for (distance, _, size), speedup in cells.items():
         speedups[distance, size].append(speedup)
     distances = distances_in(cells)
-    parts = [f'<rect width="{WIDTH}" height="{HEIGHT}" fill="white"/>',
-             label(WIDTH / 2, 18, "Speed-up over the fastest MPI: geometric mean of the collectives, two ranks")]
+    parts = [
+        f'<rect width="{WIDTH}" height="{HEIGHT}" fill="white"/>',
+        label(WIDTH / 2, 18, "Speed-up over the fastest MPI: geometric mean of the collectives, two ranks"),
+    ]
     for fold in (1, 2, 3):
         y = BASE - fold * PIXELS_A_FOLD
         parts += [f'<path d="M{LEFT} {y}H{WIDTH - 10}" stroke="#ccc"/>', label(LEFT - 18, y + 4, f"{fold}x")]
@@ -50,12 +51,17 @@ def draw(cells: Cells, sizes: list[int]) -> str:
             if speedups[distance, size]:
                 mean = geometric_mean(speedups[distance, size])
                 x, height = middle + 30 * side - 15 * len(distances), mean * PIXELS_A_FOLD
-                parts += [f'<path d="M{x:.0f} {BASE}v{-height:.0f}h28V{BASE}z" fill="{COLOURS[distance]}"/>',
-                          label(x + 14, BASE - height - 4, f"{mean:.1f}")]
-    parts += [label(WIDTH / 2 + 60 * side - 30, HEIGHT - 10, name, COLOURS[name])
-              for side, name in enumerate(distances)]
-    return (f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {WIDTH} {HEIGHT}" '
-            'font-family="sans-serif" font-size="13">\n' + "\n".join(parts) + "\n</svg>\n")
+                parts += [
+                    f'<path d="M{x:.0f} {BASE}v{-height:.0f}h28V{BASE}z" fill="{COLOURS[distance]}"/>',
+                    label(x + 14, BASE - height - 4, f"{mean:.1f}"),
+                ]
+    parts += [
+        label(WIDTH / 2 + 60 * side - 30, HEIGHT - 10, name, COLOURS[name]) for side, name in enumerate(distances)
+    ]
+    return (
+        f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {WIDTH} {HEIGHT}" '
+        'font-family="sans-serif" font-size="13">\n' + "\n".join(parts) + "\n</svg>\n"
+    )
 
 
 def entry(cells: Cells, collective: str, size: int) -> str:

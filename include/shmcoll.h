@@ -19,12 +19,16 @@ extern "C" {
 #define SHMCOLL_VERSION "0.1.0"
 #define SHMCOLL_MAX_RANKS 1024 /* on one node */
 #define SHMCOLL_UNDEFINED (-1) /* no such rank, colour or index */
+#define SHMCOLL_ANY (-1)       /* source or tag */
 #define SHMCOLL_IN_PLACE ((void *)1)
 
 typedef struct shmcoll_comm shmcoll_comm;
 typedef struct shmcoll_group shmcoll_group;
 typedef struct shmcoll_request shmcoll_request;
 typedef struct shmcoll_op shmcoll_op;
+
+/* The SHMCOLL_VERSION of the library that is running. */
+const char *shmcoll_version(void);
 
 /* ---- Status ---- */
 
@@ -33,11 +37,12 @@ typedef enum shmcoll_status {
     SHMCOLL_ERR_ARGUMENT,    /* refused before anything was sent: the call may be repeated */
     SHMCOLL_ERR_MEMORY,      /* private or shared memory ran out */
     SHMCOLL_ERR_SYSTEM,      /* a system call or the network failed */
-    SHMCOLL_ERR_TIMEOUT,     /* a rank never joined */
+    SHMCOLL_ERR_TIMEOUT,     /* a rank never joined, or a wait ran out of time */
     SHMCOLL_ERR_MISMATCH,    /* ranks disagree on a call or a setting */
     SHMCOLL_ERR_PROC_FAILED, /* a member died, stalled or left too early */
     SHMCOLL_ERR_REVOKED,     /* a member called shmcoll_comm_revoke */
-    SHMCOLL_ERR_EXPELLED     /* this rank stalled, and the others went on without it */
+    SHMCOLL_ERR_EXPELLED,    /* this rank stalled, and the others went on without it */
+    SHMCOLL_ERR_INTERRUPTED  /* see shmcoll_interrupt */
 } shmcoll_status;
 
 const char *shmcoll_status_name(shmcoll_status status);
@@ -75,6 +80,11 @@ typedef enum shmcoll_type {
     SHMCOLL_DOUBLE_DOUBLE
 } shmcoll_type;
 
+/* The bytes from one element of an array to the next, or 0 if there is no such type. */
+size_t shmcoll_type_size(shmcoll_type type);
+/* Such as "SHMCOLL_FLOAT". */
+const char *shmcoll_type_name(shmcoll_type type);
+
 #define SHMCOLL_SUM ((const shmcoll_op *)1)
 #define SHMCOLL_PROD ((const shmcoll_op *)2)
 #define SHMCOLL_MIN ((const shmcoll_op *)3)
@@ -106,6 +116,13 @@ shmcoll_status shmcoll_op_free(shmcoll_op **op);
 shmcoll_status shmcoll_init(shmcoll_comm **world);
 /* Joins the user's job of this name, from any process or thread. Fails on all ranks or none. */
 shmcoll_status shmcoll_join(const char *name, int rank, int size, shmcoll_comm **world);
+/*
+ * Likewise, with settings for this job alone, which override the environment's. `options` is NULL,
+ * or ends with NULL: (const char *[]){ "join_timeout=5s", "overlap=on", NULL }.
+ */
+shmcoll_status shmcoll_init_with(const char *const *options, shmcoll_comm **world);
+shmcoll_status shmcoll_join_with(const char *name, int rank, int size, const char *const *options,
+                                 shmcoll_comm **world);
 /* Leaves without waiting, and frees the job's communicators, requests and heap blocks. */
 shmcoll_status shmcoll_finalize(shmcoll_comm **world);
 
@@ -395,20 +412,70 @@ shmcoll_status shmcoll_exscan_init(const void *send, void *recv, size_t count, s
                                    const shmcoll_op *op, shmcoll_comm *comm,
                                    shmcoll_request **request);
 
+/* ---- Messages between two ranks of a communicator that lies within one node ----
+ *
+ * A receive takes the oldest message that fits its source and tag, so one pair's messages of one
+ * tag keep their order. Tags are not negative. Only a message's length is checked, not its type.
+ */
+
+typedef struct shmcoll_message {
+    int source, tag;
+    size_t bytes;
+} shmcoll_message;
+
+/* Ends once the buffer may be reused. For a long message, that takes a matching receive. */
+shmcoll_status shmcoll_send(const void *buffer, size_t count, shmcoll_type type, int destination,
+                            int tag, shmcoll_comm *comm);
+shmcoll_status shmcoll_isend(const void *buffer, size_t count, shmcoll_type type, int destination,
+                             int tag, shmcoll_comm *comm, shmcoll_request **request);
+
+/*
+ * Receives up to `count` elements. By the time it completes, `message` says what came, unless it is
+ * NULL. A message that is too long gives SHMCOLL_ERR_ARGUMENT, and stays for another receive.
+ */
+shmcoll_status shmcoll_recv(void *buffer, size_t count, shmcoll_type type, int source, int tag,
+                            shmcoll_message *message, shmcoll_comm *comm);
+shmcoll_status shmcoll_irecv(void *buffer, size_t count, shmcoll_type type, int source, int tag,
+                             shmcoll_message *message, shmcoll_comm *comm,
+                             shmcoll_request **request);
+
 /* ---- Requests ----
  *
- * Completion returns the collective's status. It sets a nonblocking request to NULL and leaves
+ * Completion returns the call's status. It sets a nonblocking request to NULL and leaves
  * a persistent one inactive. NULL and inactive requests count as complete.
  */
 shmcoll_status shmcoll_start(shmcoll_request *request);
 shmcoll_status shmcoll_test(shmcoll_request **request, int *done);
 shmcoll_status shmcoll_wait(shmcoll_request **request);
+/* As shmcoll_wait, but gives up after `seconds`, with *done 0 and the request still active. */
+shmcoll_status shmcoll_wait_for(shmcoll_request **request, double seconds, int *done);
 /* Completes them all, and returns the first error. */
 shmcoll_status shmcoll_wait_all(size_t count, shmcoll_request **requests);
 /* *index is SHMCOLL_UNDEFINED if none is active. */
 shmcoll_status shmcoll_wait_any(size_t count, shmcoll_request **requests, int *index);
 /* Frees an inactive persistent request. */
 shmcoll_status shmcoll_request_free(shmcoll_request **request);
+
+/*
+ * Has the job's progress thread advance a started request, and call `callback` once when it has
+ * ended or the job is finalized. There, shmcoll_last_error gives the cause of an error. The request
+ * must still be completed, in the callback or elsewhere. Callbacks run one at a time.
+ */
+typedef void shmcoll_callback(shmcoll_status status, void *context);
+shmcoll_status shmcoll_on_completion(shmcoll_request *request, shmcoll_callback *callback,
+                                     void *context);
+
+/* ---- Interrupting ----
+ *
+ * An interrupted wait returns SHMCOLL_ERR_INTERRUPTED. A request then stays active. A blocking
+ * collective, send or receive cannot be resumed, so it revokes its communicator.
+ */
+
+/* Interrupts a wait on `comm`, or else the next one. For any thread, and for signal handlers. */
+void shmcoll_interrupt(shmcoll_comm *comm);
+/* Joins and waits of this process call `check` every 20 ms, and are interrupted unless it gives 0.
+ */
+void shmcoll_set_interrupt_check(int (*check)(void));
 
 #pragma GCC visibility pop
 #ifdef __cplusplus

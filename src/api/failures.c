@@ -87,7 +87,7 @@ shmcoll_status shmcoll_comm_revoke(shmcoll_comm *comm)
     else if (comm_spans_nodes(comm))
         return refuse("revoking across nodes needs an MPI with ULFM, such as Open MPI 5 under "
                       "mpiexec --with-ft ulfm");
-    comm_revoke(comm);
+    comm_revoke(comm, ON_REQUEST);
     return SHMCOLL_SUCCESS;
 }
 

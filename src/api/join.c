@@ -8,6 +8,7 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 enum { UNDECIDED, ALL_JOINED, FAILED_WITH /* plus the status */ };
@@ -15,7 +16,8 @@ enum { UNDECIDED, ALL_JOINED, FAILED_WITH /* plus the status */ };
 struct joining {
     const char *name;
     int rank, size;
-    uint64_t started, deadline;
+    struct settings *settings;
+    uint64_t started, deadline, next_interrupt_check;
     struct job *job;
     struct rendezvous rendezvous;
 };
@@ -45,6 +47,13 @@ static void idle(const struct joining *joining)
             min_size(100 * MICROSECOND + (clock_now() - joining->started) / 16, 20 * MILLISECOND));
 }
 
+static shmcoll_status check_interrupt(struct joining *joining)
+{
+    return process_wants_interrupt(joining->started, &joining->next_interrupt_check)
+               ? fail(SHMCOLL_ERR_INTERRUPTED, "joining was interrupted")
+               : SHMCOLL_SUCCESS;
+}
+
 static shmcoll_status timed_out(const struct joining *joining, int absent)
 {
     return fail(SHMCOLL_ERR_TIMEOUT, "rank %d did not join \"%.60s\" within %g s", absent,
@@ -55,23 +64,25 @@ static shmcoll_status found_job(struct joining *joining)
 {
     const int rival = rendezvous_search(joining->name, joining->started + 100 * MILLISECOND);
     struct job *other = NULL;
-    const bool taken = rival >= 0 && job_attach(rival, 0, &other) == SHMCOLL_SUCCESS &&
+    const bool taken = rival >= 0 &&
+                       job_attach(rival, 0, joining->settings, &other) == SHMCOLL_SUCCESS &&
                        load_acquire(&other->segment.header->verdict) == UNDECIDED;
     job_leave(other);
     if (taken)
         return fail(SHMCOLL_ERR_MISMATCH, "another rank 0 is gathering a job named \"%.60s\"",
                     joining->name);
-    TRY(job_create(joining->size, &joining->job));
+    TRY(job_create(joining->size, joining->settings, &joining->job));
     return rendezvous_open(&joining->rendezvous, joining->name);
 }
 
 static shmcoll_status find_job(struct joining *joining)
 {
     for (; clock_now() < joining->deadline; idle(joining)) {
+        TRY(check_interrupt(joining));
         const int fd = rendezvous_search(joining->name, joining->deadline);
         if (fd < 0)
             continue;
-        TRY(job_attach(fd, joining->rank, &joining->job));
+        TRY(job_attach(fd, joining->rank, joining->settings, &joining->job));
         if (load_acquire(&joining->job->segment.header->verdict) != ALL_JOINED)
             return SHMCOLL_SUCCESS;
         job_leave(joining->job); /* an earlier job of this name, about to close its rendezvous */
@@ -100,8 +111,13 @@ static void look_for_trouble(const struct joining *joining)
 static shmcoll_status await_verdict(struct joining *joining)
 {
     struct segment_header *header = joining->job->segment.header;
-    for (; load_acquire(&header->verdict) == UNDECIDED; idle(joining))
+    for (; load_acquire(&header->verdict) == UNDECIDED; idle(joining)) {
+        if (check_interrupt(joining)) {
+            fail_all(joining, SHMCOLL_ERR_PROC_FAILED);
+            return SHMCOLL_ERR_INTERRUPTED;
+        }
         look_for_trouble(joining);
+    }
     const uint32_t verdict = load_acquire(&header->verdict);
     if (verdict == ALL_JOINED)
         return SHMCOLL_SUCCESS;
@@ -131,7 +147,18 @@ static shmcoll_status join(struct joining *joining)
     return status; /* a second claimant of a rank fails even if the rest made it */
 }
 
-shmcoll_status shmcoll_join(const char *name, int rank, int size, shmcoll_comm **world)
+static shmcoll_status read_options(struct settings *settings, const char *const *options)
+{
+    *settings = *settings_get();
+    for (; options && *options; options++)
+        TRY(settings_apply_option(settings, *options));
+    if (settings->value[SET_NUMA] == NUMA_BIND && !settings->value[SET_NUMA_NODES])
+        return refuse("numa=bind needs numa_nodes, a list such as 0-2,5");
+    return SHMCOLL_SUCCESS;
+}
+
+shmcoll_status shmcoll_join_with(const char *name, int rank, int size, const char *const *options,
+                                 shmcoll_comm **world)
 {
     REQUIRE(name);
     REQUIRE(world);
@@ -140,39 +167,57 @@ shmcoll_status shmcoll_join(const char *name, int rank, int size, shmcoll_comm *
         return refuse("size %d is not from 1 to %d", size, SHMCOLL_MAX_RANKS);
     if (rank < 0 || rank >= size)
         return refuse("rank %d is outside a job of %d", rank, size);
-    const uint64_t now = clock_now(), timeout = settings_get()->value[SET_JOIN_TIMEOUT];
-    struct joining joining = { name, rank, size, now, now + timeout, NULL, { .fd = -1 } };
-    const shmcoll_status status = join(&joining);
+    struct joining joining = { name,        rank,
+                               size,        malloc(sizeof(struct settings)),
+                               clock_now(), .rendezvous.fd = -1 };
+    shmcoll_status status =
+        joining.settings ? read_options(joining.settings, options) : out_of_memory();
+    if (!status) {
+        joining.deadline = joining.started + joining.settings->value[SET_JOIN_TIMEOUT];
+        status = join(&joining);
+    }
     rendezvous_close(&joining.rendezvous);
     if (status) {
         job_leave(joining.job);
+        free(joining.settings);
         return status;
     }
+    joining.job->own_settings = joining.settings;
     job_open(joining.job);
     *world = joining.job->world;
     return SHMCOLL_SUCCESS;
 }
 
+shmcoll_status shmcoll_join(const char *name, int rank, int size, shmcoll_comm **world)
+{
+    return shmcoll_join_with(name, rank, size, NULL, world);
+}
+
 shmcoll_status shmcoll_init(shmcoll_comm **world)
+{
+    return shmcoll_init_with(NULL, world);
+}
+
+shmcoll_status shmcoll_init_with(const char *const *options, shmcoll_comm **world)
 {
     const struct settings *settings = settings_get();
     if (settings->text[SET_JOB])
-        return shmcoll_join(settings->text[SET_JOB], (int)settings->value[SET_RANK],
-                            (int)settings->value[SET_SIZE], world);
+        return shmcoll_join_with(settings->text[SET_JOB], (int)settings->value[SET_RANK],
+                                 (int)settings->value[SET_SIZE], options, world);
     if (settings->value[SET_SIZE] > 1)
         return refuse("SHMCOLL_SIZE is set, but SHMCOLL_JOB is not");
     char name[48];
     const struct launcher launcher = launcher_identify();
     if (launcher.name && settings->source[SET_SIZE] == FROM_DEFAULT) {
         snprintf(name, sizeof name, "%s %016" PRIx64, launcher.name, launcher.job);
-        return shmcoll_join(name, launcher.rank, launcher.size, world);
+        return shmcoll_join_with(name, launcher.rank, launcher.size, options, world);
     }
     if (launcher_unknown_sign() && settings->source[SET_SIZE] == FROM_DEFAULT)
         return refuse("%s says that a launcher started this process, but not which ranks share its "
                       "host; use shmcoll_join, or set SHMCOLL_SIZE=1 to run alone",
                       launcher_unknown_sign());
     snprintf(name, sizeof name, "alone %d %llu", gettid(), (unsigned long long)clock_now());
-    return shmcoll_join(name, 0, 1, world);
+    return shmcoll_join_with(name, 0, 1, options, world);
 }
 
 shmcoll_status shmcoll_finalize(shmcoll_comm **world)

@@ -60,8 +60,24 @@ shmcoll_status shmcoll_wait(shmcoll_request **request)
     TRY(check_live(*request));
     if (!is_started(*request))
         return SHMCOLL_SUCCESS;
-    request_await(*request);
+    TRY(request_await_until(*request, FOREVER));
     return collect(request);
+}
+
+shmcoll_status shmcoll_wait_for(shmcoll_request **request, double seconds, int *done)
+{
+    REQUIRE(request);
+    REQUIRE(done);
+    TRY(check_live(*request));
+    if (!(seconds >= 0))
+        return refuse("%g is not a number of seconds to wait", seconds);
+    if ((*done = !is_started(*request)))
+        return SHMCOLL_SUCCESS;
+    const double nanoseconds = seconds * (double)SECOND;
+    TRY(request_await_until(*request,
+                            nanoseconds < 0x1p62 ? clock_now() + (uint64_t)nanoseconds : FOREVER));
+    *done = request_poll(*request, POLL_COLD);
+    return *done ? collect(request) : SHMCOLL_SUCCESS;
 }
 
 shmcoll_status shmcoll_wait_all(size_t count, shmcoll_request **requests)
@@ -71,6 +87,8 @@ shmcoll_status shmcoll_wait_all(size_t count, shmcoll_request **requests)
     char cause[ERROR_TEXT];
     for (size_t i = 0; i < count; i++) {
         const shmcoll_status status = shmcoll_wait(&requests[i]);
+        if (status == SHMCOLL_ERR_INTERRUPTED && is_started(requests[i]))
+            return status;
         if (status && !first) {
             first = status;
             memcpy(cause, shmcoll_last_error(), sizeof cause);
@@ -95,6 +113,8 @@ shmcoll_status shmcoll_wait_any(size_t count, shmcoll_request **requests, int *i
                 *index = (int)i;
                 return collect(&requests[i]);
             }
+            if (poll != POLL_HOT)
+                TRY(request_check_patience(requests[i], &waiter));
             job = requests[i]->comm->job;
             progress += load_relaxed(&requests[i]->comm->progress);
         }

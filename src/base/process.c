@@ -7,8 +7,10 @@
 #include <unistd.h>
 
 #define THREAD_STACK MIB /* `ulimit -s` is often far larger, and mlockall commits all of it */
+#define CHECK_EVERY (20 * MILLISECOND)
 
 unsigned process_generation;
+static _Atomic(int (*)(void)) interrupt_check;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
 void process_lock(void)
@@ -41,7 +43,7 @@ static int add_thread_locals(struct dl_phdr_info *object, size_t size, void *tot
     return 0;
 }
 
-int thread_start(pthread_t *thread, void *(*run)(void *), void *argument)
+int thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument)
 {
     size_t stack = THREAD_STACK; /* glibc takes thread-local variables out of it */
     dl_iterate_phdr(add_thread_locals, &stack);
@@ -54,7 +56,23 @@ int thread_start(pthread_t *thread, void *(*run)(void *), void *argument)
     const int error = pthread_create(thread, &attributes, run, argument);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     pthread_attr_destroy(&attributes);
+    if (!error)
+        pthread_setname_np(*thread, name);
     return error;
+}
+
+void shmcoll_set_interrupt_check(int (*check)(void))
+{
+    store_release(&interrupt_check, check);
+}
+
+bool process_wants_interrupt(uint64_t since, uint64_t *next)
+{
+    int (*check)(void) = load_acquire(&interrupt_check);
+    if (!check || clock_now() < (*next ? *next : since + CHECK_EVERY))
+        return false;
+    *next = clock_now() + CHECK_EVERY;
+    return check();
 }
 
 /* Neither look opens a descriptor, whose number the program might be counting on. */
@@ -65,5 +83,5 @@ bool process_has_only_threads(int own)
     struct stat tasks;
     return readlink("/proc/self/exe", path, sizeof path) < 0 && errno == ENOENT &&
            stat("/proc/self/task", &tasks) == 0 &&
-           tasks.st_nlink == (nlink_t)(OTHER_LINKS + ENDED_MAIN + own);
+           tasks.st_nlink == (nlink_t)own + OTHER_LINKS + ENDED_MAIN;
 }

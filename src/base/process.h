@@ -20,6 +20,8 @@ void process_lock(void);
 void process_unlock(void);
 
 /* Starts a thread with a small stack and all signals blocked. Returns an errno value. */
-int thread_start(pthread_t *thread, void *(*run)(void *), void *argument);
+int thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument);
+/* Asks the function given to shmcoll_set_interrupt_check, if it is due at `*next`. */
+bool process_wants_interrupt(uint64_t since, uint64_t *next);
 /* Whether the main thread has ended, and no more than `own` others are left. */
 bool process_has_only_threads(int own);

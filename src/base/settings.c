@@ -150,6 +150,20 @@ enum setting setting_named(struct text name)
     return setting;
 }
 
+shmcoll_status settings_apply_option(struct settings *settings, const char *option)
+{
+    const struct text name = { option, strcspn(option, "=") };
+    const enum setting setting = setting_named(text_trim(name));
+    if (setting < SETTINGS && option[name.length] &&
+        (setting_specs[setting].per_job || setting_specs[setting].tunable))
+        return settings_assign(settings, setting, text_of(option + name.length + 1), FROM_OPTION);
+    char names[ERROR_TEXT] = "";
+    for (const struct setting_spec *spec = setting_specs; spec < setting_specs + SETTINGS; spec++)
+        if (spec->per_job || spec->tunable)
+            append(names, sizeof names, ", ", spec->name);
+    return refuse("option \"%.60s\" is not NAME=VALUE with one of %s", option, names);
+}
+
 static shmcoll_status read_variable(struct settings *settings, const char *variable)
 {
     const struct text name = { variable, strcspn(variable, "=") };

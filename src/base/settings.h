@@ -30,7 +30,10 @@ enum setting {
     SET_SPREAD,
     SET_KERNELS,
     SET_TOPOLOGY,
+    SET_OVERLAP,
+    SET_THREADS,
     SET_JOIN_TIMEOUT,
+    SET_CALL_TIMEOUT,
     SET_STALL_TIMEOUT,
     SET_ON_STALL,
     SET_JOB,
@@ -49,7 +52,7 @@ enum { NUMA_LOCAL, NUMA_INTERLEAVE, NUMA_BIND, NUMA_OFF };
 enum { KERNELS_AUTO, KERNELS_BASELINE, KERNELS_AVX2, KERNELS_AVX512 };
 enum { ON_STALL_AUTO, ON_STALL_EXPEL, ON_STALL_WARN };
 
-enum setting_source { FROM_DEFAULT, FROM_TUNING, FROM_ENVIRONMENT };
+enum setting_source { FROM_DEFAULT, FROM_TUNING, FROM_ENVIRONMENT, FROM_OPTION };
 enum setting_kind {
     KIND_CHOICE,
     KIND_LIST,
@@ -63,12 +66,13 @@ enum setting_kind {
 struct setting_spec {
     const char *name; /* without SHMCOLL_ */
     enum setting_kind kind;
-    bool shared; /* ranks must agree on it */
+    bool shared;    /* ranks must agree on it */
+    bool tunable;   /* a tuning file may set it */
+    bool automatic; /* it takes "auto", as 0 */
+    bool per_job;   /* an option of shmcoll_join_with may set it, as it may a tunable one */
     const char *initial;
     uint64_t least, most;
     const char *const *choices;
-    bool tunable;   /* a tuning file may set it */
-    bool automatic; /* it takes "auto", as 0 */
     const char *help;
 };
 
@@ -101,6 +105,8 @@ void settings_read(struct settings *settings, char *const *environment,
                    void (*complain)(const char *message));
 shmcoll_status settings_assign(struct settings *settings, enum setting setting, struct text value,
                                enum setting_source source);
+/* Takes "name=value". */
+shmcoll_status settings_apply_option(struct settings *settings, const char *option);
 /* SETTINGS if there is none of this name. */
 enum setting setting_named(struct text name);
 void setting_format(char *out, size_t room, enum setting setting, uint64_t value);

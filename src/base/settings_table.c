@@ -2,7 +2,7 @@
 
 #define WORDS(...) .choices = ((const char *const[]){ __VA_ARGS__, NULL })
 #define RANGE(low, high) .least = (low), .most = (high)
-#define SETTING(id, ...) [SET_##id] = { #id, __VA_ARGS__ }
+#define SETTING(id, kind, shared, ...) [SET_##id] = { #id, kind, shared, .initial = __VA_ARGS__ }
 #define SHARED true
 #define LOCAL false
 
@@ -45,16 +45,17 @@ const struct setting_spec setting_specs[SETTINGS] = {
                     "or 1 where ranks outnumber CPUs"),
     SETTING(LEADER_PLACEMENT, KIND_CHOICE, SHARED, "spread", WORDS("packed", "spread"),
             .tunable = true, .help = "Leaders are a node's first ranks, or evenly spaced"),
-    SETTING(MEMORY, KIND_BYTES, SHARED, "256m", RANGE(MIB, 4 * GIB),
+    SETTING(MEMORY, KIND_BYTES, SHARED, "256m", RANGE(MIB, 4 * GIB), .per_job = true,
             .help = "The cap on a rank's shared memory, the heap aside"),
-    SETTING(HEAP, KIND_BYTES, SHARED, "4g", RANGE(0, 64 * GIB),
+    SETTING(HEAP, KIND_BYTES, SHARED, "4g", RANGE(0, 64 * GIB), .per_job = true,
             .help = "Address space for a rank's shared heap; 0 turns it off"),
     SETTING(NUMA, KIND_CHOICE, LOCAL, "local", WORDS("local", "interleave", "bind", "off"),
-            .help = "Where a rank's shared pages go"),
-    SETTING(NUMA_NODES, KIND_NODES, LOCAL, "all", .help = "The NUMA nodes for bind and interleave"),
-    SETTING(HUGE_PAGES, KIND_CHOICE, LOCAL, "off", WORDS("off", "on"),
+            .per_job = true, .help = "Where a rank's shared pages go"),
+    SETTING(NUMA_NODES, KIND_NODES, LOCAL, "all", .per_job = true,
+            .help = "The NUMA nodes for bind and interleave"),
+    SETTING(HUGE_PAGES, KIND_CHOICE, LOCAL, "off", WORDS("off", "on"), .per_job = true,
             .help = "Ask for transparent huge pages, at the price of more memory"),
-    SETTING(SPREAD, KIND_CHOICE, LOCAL, "on", WORDS("off", "on"),
+    SETTING(SPREAD, KIND_CHOICE, LOCAL, "on", WORDS("off", "on"), .per_job = true,
             .help = "Where ranks outnumber CPUs, a waiting rank may move to the emptiest CPU of "
                     "its binding"),
     SETTING(KERNELS, KIND_CHOICE, LOCAL, "auto", WORDS("auto", "baseline", "avx2", "avx512"),
@@ -62,11 +63,17 @@ const struct setting_spec setting_specs[SETTINGS] = {
     SETTING(TOPOLOGY, KIND_TEXT, LOCAL, "",
             .help =
                 "For tests: an hwloc synthetic machine, whose CPUs a node's ranks take in order"),
+    SETTING(OVERLAP, KIND_CHOICE, LOCAL, "off", WORDS("off", "on"), .per_job = true,
+            .help = "Direct API: a thread advances requests while their rank computes"),
+    SETTING(THREADS, KIND_COUNT, LOCAL, "1", RANGE(1, 16), .per_job = true,
+            .help = "Threads that share a rank's copying and folding in calls from 1 MiB"),
     SETTING(JOIN_TIMEOUT, KIND_TIME, LOCAL, "30s", RANGE(MILLISECOND, 86400 * SECOND),
-            .help = "How long set-up waits for the other ranks"),
-    SETTING(STALL_TIMEOUT, KIND_TIME, SHARED, "30s", RANGE(0, 86400 * SECOND),
+            .per_job = true, .help = "How long set-up waits for the other ranks"),
+    SETTING(CALL_TIMEOUT, KIND_TIME, LOCAL, "0", RANGE(0, 366 * (86400 * SECOND)), .per_job = true,
+            .help = "A call that stands still this long breaks its communicator; 0 means never"),
+    SETTING(STALL_TIMEOUT, KIND_TIME, SHARED, "30s", RANGE(0, 86400 * SECOND), .per_job = true,
             .help = "A rank without a heartbeat for this long has stalled; 0 means never"),
-    SETTING(ON_STALL, KIND_CHOICE, SHARED, "auto", WORDS("auto", "expel", "warn"),
+    SETTING(ON_STALL, KIND_CHOICE, SHARED, "auto", WORDS("auto", "expel", "warn"), .per_job = true,
             .help = "auto expels a stalled rank in the direct API, and warns under MPI"),
     SETTING(JOB, KIND_TEXT, LOCAL, "", .help = "Set by `shmcoll launch`: the job's name"),
     SETTING(RANK, KIND_COUNT, LOCAL, "0", RANGE(0, SHMCOLL_MAX_RANKS - 1),

@@ -46,6 +46,11 @@ void say(const char *format, ...)
     fprintf(stderr, "shmcoll: %s\n", text);
 }
 
+const char *shmcoll_version(void)
+{
+    return SHMCOLL_VERSION;
+}
+
 const char *shmcoll_last_error(void)
 {
     return last_error;
@@ -63,6 +68,7 @@ const char *shmcoll_status_name(shmcoll_status status)
         [SHMCOLL_ERR_PROC_FAILED] = "process failed",
         [SHMCOLL_ERR_REVOKED] = "revoked",
         [SHMCOLL_ERR_EXPELLED] = "expelled",
+        [SHMCOLL_ERR_INTERRUPTED] = "interrupted",
     };
     return (size_t)status < LENGTH(names) ? names[status] : "unknown status";
 }

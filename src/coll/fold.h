@@ -19,7 +19,7 @@ INLINE const char *packed_piece(const struct op *op, const struct view *view, si
 {
     if (likely(!view->shape))
         return displace(view->base, (ptrdiff_t)start);
-    view_read(view, start, bytes, scratch_part(op, 0));
+    read_piece(op, view, start, bytes, scratch_part(op, 0));
     return scratch_part(op, 0);
 }
 
@@ -57,8 +57,8 @@ INLINE bool finish_piece(struct op *op)
         const size_t low = max_size(start, op->result_start);
         const size_t high = min_size(end, op->result_start + op->recv.first.bytes);
         if (low < high)
-            view_write(&op->recv.first, low - op->result_start, high - low,
-                       current_result(op) + (low - start));
+            deliver_piece(op, &op->recv.first, low - op->result_start, high - low,
+                          current_result(op) + (low - start), WITHIN_RANK);
     }
     op->cursor.done = end;
     op->cursor.phase = 0;
@@ -69,9 +69,12 @@ INLINE bool finish_piece(struct op *op)
 INLINE void fold_inputs(struct op *op, char *out, const char *const *inputs, unsigned count,
                         size_t bytes, bool final)
 {
-    reducer_fold(&op->reducer, out, inputs, count, bytes,
-                 final ? (unsigned)op_channel(op)->size : 1,
-                 likely(op->reducer.kernel) ? NULL : scratch_part(op, 2));
+    const unsigned divisor = final ? (unsigned)op_channel(op)->size : 1;
+    if (uses_crew(op, bytes) && op->reducer.kernel)
+        crew_fold(op->team->crew, &op->reducer, out, inputs, count, bytes, divisor);
+    else
+        reducer_fold(&op->reducer, out, inputs, count, bytes, divisor,
+                     likely(op->reducer.kernel) ? NULL : scratch_part(op, 2));
 }
 
 /* Folds the current piece of messages that have arrived with `own`, in the list's order. */

@@ -66,6 +66,21 @@ INLINE enum flow flow_of(const struct op *op, const struct view *view)
                                                                            : FLOW_COPIED;
 }
 
+INLINE bool uses_crew(const struct op *op, size_t piece)
+{
+    return piece >= 2 * CREW_LEAST_PART && unlikely(op->team->crew) &&
+           max_size(op->bytes, max_size(op->send.total, op->recv.total)) >= CREW_LEAST_CALL;
+}
+
+INLINE void read_piece(const struct op *op, const struct view *view, size_t start, size_t bytes,
+                       char *to)
+{
+    if (uses_crew(op, bytes))
+        crew_read(op->team->crew, view, start, bytes, to);
+    else
+        view_read(view, start, bytes, to);
+}
+
 INLINE bool send_piece(struct op *op, uint64_t round, const struct peers *readers,
                        const struct view *view, size_t start, size_t bytes, uint64_t signature,
                        bool unchanging)
@@ -78,10 +93,10 @@ INLINE bool send_piece(struct op *op, uint64_t round, const struct peers *reader
         return false;
     if (lent)
         op->cursor.lent = true;
-    else if (outgoing.may_stream)
+    else if (outgoing.may_stream && !uses_crew(op, bytes))
         write_one_way(channel, &outgoing, view->base + start);
     else
-        view_read(view, start, bytes, outgoing.bytes);
+        read_piece(op, view, start, bytes, outgoing.bytes);
     message_post(channel, &outgoing, signature);
     return true;
 }
@@ -96,11 +111,18 @@ INLINE bool send_bytes(struct op *op, uint64_t round, const struct peers *reader
 INLINE void deliver_piece(const struct op *op, const struct view *to, size_t start, size_t bytes,
                           const char *from, enum errand errand)
 {
-    if (likely(bytes < CHOSEN_FROM) || to->shape)
+    if (likely(bytes < CHOSEN_FROM)) {
         view_write(to, start, bytes, from);
-    else /* if the call delivers that much, fetching the lines before writing them may be a waste */
-        copy_long(op->recv.total >= 2 * cache_share(op) ? BEYOND_CACHE : errand, to->base + start,
-                  from, bytes);
+        return;
+    }
+    /* If the call delivers that much, fetching the lines before writing them may be a waste. */
+    errand = op->recv.total >= 2 * cache_share(op) ? BEYOND_CACHE : errand;
+    if (uses_crew(op, bytes))
+        crew_write(op->team->crew, to, start, bytes, from, errand);
+    else if (to->shape)
+        view_write(to, start, bytes, from);
+    else
+        copy_long(errand, to->base + start, from, bytes);
 }
 
 /* The caller publishes the round as consumed. */

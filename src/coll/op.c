@@ -28,7 +28,7 @@ bool failed_step(struct op *op)
 void op_visit_shapes(const struct op *op, void (*visit)(const struct shape *))
 {
     const struct blocks *sides[] = { &op->send, &op->recv };
-    for (size_t i = 0; i < LENGTH(sides); i++) {
+    for (size_t i = 0; i < 2; i++) {
         visit(sides[i]->first.shape);
         for (int block = 0; block < sides[i]->listed; block++)
             visit(sides[i]->each[block].shape);

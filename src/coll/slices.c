@@ -17,7 +17,7 @@ static bool send_slices(struct op *op, uint64_t round, size_t start, size_t stri
         return false;
     for (unsigned i = 0; i < others; i++) {
         const struct view *slice = &stage->slices[i + (i >= stage->peers.self)];
-        view_read(slice, start, piece_at(slice, start, stride), outgoing.bytes + i * stride);
+        read_piece(op, slice, start, piece_at(slice, start, stride), outgoing.bytes + i * stride);
     }
     message_post(channel, &outgoing, channel->signature);
     return true;
@@ -28,7 +28,7 @@ static bool fold_own_slice(struct op *op, uint64_t round, size_t start, size_t s
 {
     const struct stage *stage = &op->team->stage;
     const struct peers *peers = &stage->peers;
-    const struct slot *slots[MAX_RADIX];
+    const struct slot *slots[MAX_RADIX] = { 0 };
     if (!all_arrived(op, round, peers, (peers->count - 1u) * stride, slots))
         return false;
     const struct view *own = &stage->slices[peers->self];

@@ -11,6 +11,7 @@ struct team *team_new(int capacity, const struct settings *settings)
         team->scratch = NULL;
         team->scratch_bytes = 0;
         team->neighbourhood = NULL;
+        team->crew = NULL;
     }
     return team;
 }

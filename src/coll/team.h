@@ -4,7 +4,7 @@
 #include "coll/algorithm.h"
 #include "coll/neighbourhood.h"
 #include "coll/tree.h"
-#include "data/view.h"
+#include "data/crew.h"
 #include "shm/policy/messages.h"
 
 enum { ALGORITHM_STATE_BYTES = 1024 };
@@ -30,7 +30,8 @@ struct team {
     bool kernel_copies_refused; /* a try has failed */
     bool peers_may_write;       /* no rank can be expelled, and then wake up to do it */
     struct neighbourhood *neighbourhood;
-    bool crowded; /* the node's ranks outnumber its CPUs */
+    bool crowded;      /* the node's ranks outnumber its CPUs */
+    struct crew *crew; /* NULL unless the rank has threads to spare */
     char *scratch;
     size_t scratch_bytes;
     struct tree tree, spare_tree;

@@ -24,6 +24,7 @@ static void destroy(shmcoll_comm *comm)
 {
     delist(comm);
     request_surrender_all(comm);
+    mailbox_free(comm->mailbox);
     for (struct creations *entry; (entry = comm->creations); free(entry))
         comm->creations = entry->next;
     network_free(comm->network);
@@ -60,6 +61,7 @@ static void reap(struct job *job)
         if (!close_if_idle(comm) || has_readers(comm_channel(comm)))
             continue;
         channel_clear(comm_channel(comm));
+        mailbox_abandon_buffers(comm->mailbox);
         board_restock(&job->stock, comm->board_id);
         destroy(comm);
     }
@@ -94,8 +96,10 @@ static void connect_team(shmcoll_comm *comm, int rank, int size)
 {
     team_connect(comm->team, &comm->job->segment, comm->job->settings, rank, size);
     comm->team->peers_may_write = !comm->job->heartbeat.expel;
+    comm->team->crew = comm->job->crew;
     comm->rank = rank;
     comm->size = size;
+    store_release(&comm->connected, true); /* for a sweep that looks for mail */
 }
 
 static bool map_boards(const shmcoll_comm *comm, int ranks)
@@ -349,13 +353,13 @@ void comm_destroy_all(struct job *job)
 }
 
 /* Any thread may call this, so it leaves the channel to find out through the alarm. */
-void comm_revoke(shmcoll_comm *comm)
+void comm_revoke(shmcoll_comm *comm, enum revocation cause)
 {
     struct job *job = comm->job;
     pthread_mutex_lock(&job->lock);
     for (const shmcoll_comm *other = job->open; other; other = other->next)
         if (other == comm || other->origin == comm)
-            store_release(&board_named(&job->segment, other->board_id)->revoked, true);
+            store_release(&board_named(&job->segment, other->board_id)->revoked, cause);
     pthread_mutex_unlock(&job->lock);
     atomic_fetch_add(&job->segment.header->alarm, 1);
 }

@@ -11,6 +11,8 @@ struct watch {
     uint64_t moves, since, next_check;
 };
 
+bool watch_is_due(struct watch *watch, uint64_t moves);
+
 /* How often a group has been made a communicator, so that its members tell the times apart. */
 struct creations {
     struct creations *next;
@@ -40,13 +42,17 @@ struct shmcoll_comm {
     _Atomic uint64_t progress; /* changes as the queue moves */
     shmcoll_request *requests; /* a ring of all that it has allocated */
     size_t request_count;
-    _Atomic bool released;
+    _Atomic bool released, connected;
+    _Atomic bool attended;    /* a thread is waiting on the queue, so others had better keep off */
+    _Atomic bool interrupted; /* until a wait takes it */
+    struct mailbox *mailbox;  /* made on use; it needs `locked` */
+    _Atomic size_t letters;   /* sends and receives that have not ended */
 
     board_id board_id;
     bool has_duplicates;
     uint64_t agreements;
     struct creations *creations;
-    const shmcoll_comm *origin; /* what a persistent request's communicator duplicates */
+    shmcoll_comm *origin; /* what a persistent request's communicator duplicates */
     shmcoll_comm *next, **link, *next_queuing; /* in the job's lists */
 };
 
@@ -111,11 +117,23 @@ void comm_close_and_unlock(shmcoll_comm *comm);
 /* Drops one whose creation failed here, but may have succeeded on those `ranks` peers. */
 void comm_orphan(shmcoll_comm *comm, int ranks);
 void comm_destroy_all(struct job *job);
-void comm_revoke(shmcoll_comm *comm);
+void comm_revoke(shmcoll_comm *comm, enum revocation cause);
 
 INLINE struct channel *comm_channel(const shmcoll_comm *comm)
 {
     return &comm->team->channel;
+}
+
+INLINE bool comm_try_lock(shmcoll_comm *comm)
+{
+    return !atomic_exchange_explicit(&comm->locked, true, memory_order_acquire);
+}
+
+void comm_lock(shmcoll_comm *comm);
+
+INLINE void comm_unlock(shmcoll_comm *comm)
+{
+    store_release(&comm->locked, false);
 }
 
 void comm_drain(shmcoll_comm *comm);

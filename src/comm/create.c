@@ -77,8 +77,7 @@ static shmcoll_status pause_for(const shmcoll_comm *comm, const struct party *pa
         if (has_quit(channel, party, *peer))
             return peer_failure(channel, *peer);
     for (int peer = 0; peer < channel->size; peer++)
-        if (load_acquire(&channel->peers[peer].board->revoked))
-            return fail(SHMCOLL_ERR_REVOKED, "rank %d revoked the communicator", peer);
+        TRY(peer_revocation(channel, peer));
     return SHMCOLL_SUCCESS;
 }
 

@@ -8,7 +8,8 @@
 
 enum { SPINS = 128, SPINS_UNDER_MPI = 48 }; /* the host's traffic waits that long */
 
-static shmcoll_status allocate_job(struct segment *segment, struct job **result)
+static shmcoll_status allocate_job(struct segment *segment, const struct settings *settings,
+                                   struct job **result)
 {
     struct job *job = *result = calloc(1, sizeof *job);
     if (!job) {
@@ -17,7 +18,7 @@ static shmcoll_status allocate_job(struct segment *segment, struct job **result)
     }
     kernels_choose();
     job->segment = *segment;
-    job->settings = settings_get();
+    job->settings = settings;
     job->generation = process_generation;
     job->segment.heap = &job->heap;
     heap_init(&job->heap);
@@ -25,32 +26,33 @@ static shmcoll_status allocate_job(struct segment *segment, struct job **result)
     return SHMCOLL_SUCCESS;
 }
 
-shmcoll_status job_create(int size, struct job **job)
+shmcoll_status job_create(int size, const struct settings *settings, struct job **job)
 {
     struct segment segment;
     *job = NULL;
     struct topology *topology = malloc(sizeof *topology);
     if (!topology)
         return out_of_memory();
-    topology_discover(topology, settings_get()->text[SET_TOPOLOGY]);
-    const shmcoll_status status = segment_create(&segment, size, settings_get(), topology->caches);
+    topology_discover(topology, settings->text[SET_TOPOLOGY]);
+    const shmcoll_status status = segment_create(&segment, size, settings, topology->caches);
     if (!status)
         segment.header->topology = *topology;
     free(topology);
     TRY(status);
-    return allocate_job(&segment, job);
+    return allocate_job(&segment, settings, job);
 }
 
-shmcoll_status job_attach(int fd, int rank, struct job **job)
+shmcoll_status job_attach(int fd, int rank, const struct settings *settings, struct job **job)
 {
     struct segment segment;
     *job = NULL;
     TRY(segment_attach(&segment, fd, rank));
-    return allocate_job(&segment, job);
+    return allocate_job(&segment, settings, job);
 }
 
-static void describe_self(const struct segment *segment, struct member *self, int world_rank)
+static void describe_self(struct job *job, struct member *self, int world_rank)
 {
+    const struct segment *segment = &job->segment;
     struct cpus cpus;
     cpus_of_this_thread(&cpus);
     for (size_t cpu = 0; cpu < MAX_CPUS; cpu++)
@@ -59,13 +61,30 @@ static void describe_self(const struct segment *segment, struct member *self, in
     const struct topology *topology = &segment->header->topology;
     self->place =
         topology->is_synthetic ? topology->cpu[segment->rank] : topology_locate(topology, &cpus);
+    cpus_for_helpers(topology, &cpus, &job->helper_cpus);
     self->pid = getpid();
     self->world_rank = world_rank;
 }
 
 static bool answer_doorbell(void *job)
 {
-    return job_sweep(job, POLL_BACKGROUND);
+    return !progress_takes_over(job) && job_sweep(job, POLL_BACKGROUND);
+}
+
+void job_settle_helper(void *job)
+{
+    const struct cpus *cpus = &((const struct job *)job)->helper_cpus;
+    sched_setaffinity(0, sizeof *cpus, cpus->part);
+}
+
+static shmcoll_status start_helpers(struct job *job)
+{
+    const int helpers = (int)job->settings->value[SET_THREADS] - 1;
+    if (helpers && !(job->crew = crew_new(helpers, job_settle_helper, job)))
+        return system_failed("start the threads of SHMCOLL_THREADS");
+    job->heartbeat.companions = helpers;
+    job->progress.advances_all = job->settings->value[SET_OVERLAP] && !job->host.progress;
+    return job->progress.advances_all ? progress_start(job) : SHMCOLL_SUCCESS;
 }
 
 shmcoll_status job_enrol(struct job *job, int size, int world_rank, struct host_hooks host)
@@ -80,7 +99,7 @@ shmcoll_status job_enrol(struct job *job, int size, int world_rank, struct host_
     if (!atomic_compare_exchange_strong(&self->state, &(uint32_t){ ABSENT }, JOINING))
         return fail(SHMCOLL_ERR_MISMATCH, "two ranks joined as rank %d", world_rank);
 
-    describe_self(segment, self, world_rank);
+    describe_self(job, self, world_rank);
     job->site.world_rank = world_rank;
     if (address_space_is_limited())
         store_relaxed(&segment->header->address_space_limited, true);
@@ -102,6 +121,7 @@ shmcoll_status job_enrol(struct job *job, int size, int world_rank, struct host_
         .answer = answer_doorbell,
         .context = job,
     };
+    TRY(start_helpers(job));
     return heartbeat_start(&job->heartbeat);
 }
 
@@ -124,8 +144,11 @@ void job_leave(struct job *job)
     if (!job)
         return;
     const bool was_enrolled = job->heartbeat.sightings;
+    progress_stop(job);
     heartbeat_stop(&job->heartbeat);
+    crew_free(job->crew);
     comm_destroy_all(job);
+    struct notice *unanswered = progress_take_notices(job);
     request_destroy_spares(job);
     free(job->stock.indexes);
     staging_drop_kept();
@@ -134,7 +157,9 @@ void job_leave(struct job *job)
         member_reclaim(&job->segment, job->segment.rank);
     segment_detach(&job->segment);
     pthread_mutex_destroy(&job->lock);
+    free(job->own_settings);
     free(job);
+    notices_deliver(unanswered);
 }
 
 shmcoll_status shmcoll_alloc(shmcoll_comm *comm, size_t bytes, void **memory)

@@ -1,6 +1,7 @@
-/* A rank's membership of a node's job: the segment, its thread, and its communicators. */
+/* A rank's membership of a node's job: the segment, its threads, and its communicators. */
 #pragma once
 
+#include "comm/progress.h"
 #include "ft/heartbeat.h"
 #include "hier/node_map.h"
 #include "shm/board.h"
@@ -38,6 +39,10 @@ struct job {
     _Atomic unsigned yields;
     _Atomic uint64_t next_sweep, last_spread, spread_pause;
     struct heartbeat heartbeat;
+    struct progress_thread progress;
+    struct crew *crew;
+    struct cpus helper_cpus;
+    struct settings *own_settings; /* to free, if options have made it its own */
     struct heap heap;
     shmcoll_comm *world; /* of this node */
 
@@ -52,8 +57,10 @@ struct job {
  * Rank 0 creates the job, and the others attach to its descriptor. Each then enrols. Once all
  * have, each opens it. After any error, and at the end, a rank calls job_leave.
  */
-shmcoll_status job_create(int size, struct job **job);
-shmcoll_status job_attach(int fd, int rank, struct job **job);
+shmcoll_status job_create(int size, const struct settings *settings, struct job **job);
+shmcoll_status job_attach(int fd, int rank, const struct settings *settings, struct job **job);
 shmcoll_status job_enrol(struct job *job, int size, int world_rank, struct host_hooks host);
 void job_open(struct job *job);
 void job_leave(struct job *job);
+/* Moves the calling thread to where the job's helpers run. */
+void job_settle_helper(void *job);

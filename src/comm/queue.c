@@ -2,12 +2,14 @@
 #include "comm/request.h"
 
 #include <sched.h>
+#include <stdio.h>
 
 enum { BACKGROUND_MOVES = 8 }; /* then it lets go of its locks, and beats */
 
-static bool try_lock(shmcoll_comm *comm)
+void comm_lock(shmcoll_comm *comm)
 {
-    return !atomic_exchange_explicit(&comm->locked, true, memory_order_acquire);
+    while (!comm_try_lock(comm))
+        sched_yield();
 }
 
 static void become_head(shmcoll_comm *comm, shmcoll_request *request)
@@ -26,16 +28,37 @@ void request_enqueue(shmcoll_request *request)
     store_relaxed(&request->state, REQUEST_ACTIVE);
     if (request->begun) {
         become_head(comm, request);
-        return;
+    } else {
+        comm_lock(comm);
+        if (load_relaxed(&comm->queue))
+            comm->queue_tail = comm->queue_tail->next = request;
+        else
+            become_head(comm, request);
+        comm_unlock(comm);
+        queue_advance(comm, POLL_HOT);
     }
-    while (!try_lock(comm))
-        sched_yield();
-    if (load_relaxed(&comm->queue))
-        comm->queue_tail = comm->queue_tail->next = request;
-    else
-        become_head(comm, request);
-    store_release(&comm->locked, false);
-    queue_advance(comm, POLL_HOT);
+    progress_note_request(&comm->job->progress);
+}
+
+const char *request_error(const shmcoll_request *request)
+{
+    return request->is_letter ? request->letter.error
+                              : comm_channel(request->comm)->board->fault_text;
+}
+
+void request_conclude(shmcoll_request *request, shmcoll_status status)
+{
+    struct job *job = request->comm->job;
+    struct notice *notice = request->notice;
+    char error[ERROR_TEXT];
+    if (unlikely(notice)) { /* once it is DONE, another thread may reuse it */
+        snprintf(error, sizeof error, "%s", status ? request_error(request) : "");
+        request->notice = NULL;
+    }
+    request->status = status;
+    store_release(&request->state, REQUEST_DONE);
+    if (unlikely(notice))
+        progress_post(job, notice, status, error);
 }
 
 static bool needs_users_thread(const struct op *op)
@@ -72,10 +95,10 @@ static bool step(shmcoll_comm *comm, shmcoll_request *request, enum poll poll)
 
 bool queue_advance(shmcoll_comm *comm, enum poll poll)
 {
-    if (!try_lock(comm))
+    if (!comm_try_lock(comm))
         return false;
     struct channel *channel = comm_channel(comm);
-    bool moved = false;
+    bool moved = unlikely(load_relaxed(&comm->letters)) && mail_advance(comm, poll != POLL_HOT);
     /* Once the queue is empty, the starting thread may be using the team without the lock. */
     for (shmcoll_request *request = load_acquire(&comm->queue), *next; request; request = next) {
         if (poll == POLL_BACKGROUND && (comm_spans_nodes(comm) || needs_users_thread(&request->op)))
@@ -88,15 +111,37 @@ bool queue_advance(shmcoll_comm *comm, enum poll poll)
         moved |= ended || channel->moves != moves;
         if (!ended)
             break;
-        request->status = comm_status(comm);
+        const shmcoll_status status = comm_status(comm);
         next = request->next;
         store_relaxed(&channel->board->queued, next != NULL);
         store_release(&comm->queue, next);
-        store_release(&request->state, REQUEST_DONE);
+        request_conclude(request, status);
     }
     if (moved)
         store_relaxed(&comm->progress, load_relaxed(&comm->progress) + 1);
-    store_release(&comm->locked, false);
+    comm_unlock(comm);
+    return moved;
+}
+
+static bool has_active_requests(const shmcoll_comm *comm)
+{
+    return load_relaxed(&comm->queue) || load_relaxed(&comm->letters);
+}
+
+/* A sender has asked us to make room, on some communicator. */
+static bool empty_inboxes(struct job *job)
+{
+    _Atomic bool *asked = &segment_member(&job->segment, job->segment.rank)->mail_waits;
+    bool moved = false;
+    if (likely(!load_relaxed(asked)) || !atomic_exchange(asked, false))
+        return false;
+    for (shmcoll_comm *comm = job->open; comm; comm = comm->next)
+        if (load_acquire(&comm->connected) && !inbox_is_empty(&comm_channel(comm)->board->inbox) &&
+            comm_try_lock(comm)) {
+            moved |= mail_make_room(comm);
+            store_relaxed(&comm->progress, load_relaxed(&comm->progress) + 1);
+            comm_unlock(comm);
+        }
     return moved;
 }
 
@@ -104,34 +149,87 @@ bool job_sweep(struct job *job, enum poll poll)
 {
     if (pthread_mutex_trylock(&job->lock) != 0)
         return false;
-    bool moved = false;
+    bool moved = empty_inboxes(job);
     for (shmcoll_comm *comm = job->queuing; comm; comm = comm->next_queuing)
-        if (load_relaxed(&comm->queue))
+        if (has_active_requests(comm) &&
+            !(poll == POLL_BACKGROUND && load_relaxed(&comm->attended)))
             moved |= queue_advance(comm, poll);
     pthread_mutex_unlock(&job->lock);
     return moved;
 }
 
+bool job_is_busy(struct job *job)
+{
+    pthread_mutex_lock(&job->lock);
+    const shmcoll_comm *comm = job->queuing;
+    while (comm && !has_active_requests(comm))
+        comm = comm->next_queuing;
+    pthread_mutex_unlock(&job->lock);
+    return comm;
+}
+
 void comm_drain(shmcoll_comm *comm)
 {
     struct waiter waiter = { 0 };
-    for (enum poll poll = POLL_HOT; queue_advance(comm, poll), load_acquire(&comm->queue);)
+    for (enum poll poll = POLL_HOT; queue_advance(comm, poll), load_acquire(&comm->queue);) {
         poll = waiter_pause(&waiter, comm->job, load_relaxed(&comm->progress));
+        if (poll != POLL_HOT && waiter_is_interrupted(&waiter, comm))
+            comm_revoke(comm, BY_INTERRUPT);
+    }
 }
 
 void request_await(shmcoll_request *request)
 {
     shmcoll_comm *comm = request->comm;
-    struct waiter waiter = { 0 };
+    struct waiter waiter = { .request = request };
     for (enum poll poll = POLL_HOT; !request_poll(request, poll);)
         poll = waiter_pause(&waiter, comm->job, load_relaxed(&comm->progress));
+}
+
+/* A persistent request's communicator is hidden, so the program interrupts its origin. */
+static bool origin_is_interrupted(const shmcoll_comm *comm)
+{
+    pthread_mutex_lock(&comm->job->lock);
+    const bool interrupted = comm->origin && atomic_exchange(&comm->origin->interrupted, false);
+    pthread_mutex_unlock(&comm->job->lock);
+    return interrupted;
+}
+
+/* A receive may be posted long before it is needed, so only the time in a wait counts against it.
+ */
+shmcoll_status request_check_patience(shmcoll_request *request, struct waiter *waiter)
+{
+    shmcoll_comm *comm = request->comm;
+    const uint64_t timeout = comm->job->settings->value[SET_CALL_TIMEOUT];
+    if (timeout && request->is_letter && clock_now() - waiter->since > timeout)
+        mail_time_out(request);
+    if (waiter_is_interrupted(waiter, comm) || (request->persistent && origin_is_interrupted(comm)))
+        return fail(SHMCOLL_ERR_INTERRUPTED, "the wait was interrupted");
+    return SHMCOLL_SUCCESS;
+}
+
+shmcoll_status request_await_until(shmcoll_request *request, uint64_t deadline)
+{
+    shmcoll_comm *comm = request->comm;
+    struct waiter waiter = { .request = request };
+    shmcoll_status status = SHMCOLL_SUCCESS;
+    for (enum poll poll = POLL_HOT; !status && !request_poll(request, poll);) {
+        if (deadline != FOREVER && clock_now() >= deadline)
+            break;
+        store_relaxed(&comm->attended, true);
+        poll = waiter_pause(&waiter, comm->job, load_relaxed(&comm->progress));
+        if (poll != POLL_HOT)
+            status = request_check_patience(request, &waiter);
+    }
+    store_relaxed(&comm->attended, false);
+    return status;
 }
 
 shmcoll_status request_collect(shmcoll_request *request)
 {
     const shmcoll_status status = request->status;
     if (unlikely(status))
-        set_error("%s", comm_channel(request->comm)->board->fault_text);
+        set_error("%s", request_error(request));
     if (request->persistent)
         store_relaxed(&request->state, REQUEST_INACTIVE);
     else

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "comm/mail.h"
 #include "comm/wait.h"
 
 #include <fenv.h>
@@ -13,24 +14,39 @@ enum request_state { REQUEST_FREE, REQUEST_INACTIVE, REQUEST_ACTIVE, REQUEST_DON
 struct shmcoll_request {
     _Atomic int state; /* whichever thread finishes it stores DONE, with release */
     shmcoll_status status;
-    bool persistent, begun, holds_shapes;
+    bool persistent, begun, holds_shapes, is_letter;
     shmcoll_comm *comm;
     shmcoll_request *next;      /* in the queue */
     shmcoll_request *neighbour; /* in the communicator's ring, or among the job's spares */
     struct view_store views;
-    void *twin;        /* the interposer's, kept across reuse */
-    femode_t rounding; /* of the thread that started it, for whichever thread folds */
-    struct op op;
+    void *twin;            /* the interposer's, kept across reuse */
+    femode_t rounding;     /* of the thread that started it, for whichever thread folds */
+    struct notice *notice; /* set and taken under the communicator's lock */
+    union {
+        struct op op;
+        struct letter letter;
+    };
 };
 
 shmcoll_status request_allocate(shmcoll_comm *comm, shmcoll_request **request);
 void request_release(shmcoll_request *request);
 void request_enqueue(shmcoll_request *request);
-/* Steps the queue, unless another thread is doing so. Returns whether anything moved. */
+/* Steps the queue and the mail, unless another thread is doing so. Returns whether anything moved.
+ */
 bool queue_advance(shmcoll_comm *comm, enum poll poll);
 /* Steps every communicator's queue. */
 bool job_sweep(struct job *job, enum poll poll);
+/* Whether any of its requests is active. */
+bool job_is_busy(struct job *job);
 void request_await(shmcoll_request *request);
+/* SHMCOLL_SUCCESS once it has ended or the deadline has passed, or SHMCOLL_ERR_INTERRUPTED. */
+shmcoll_status request_await_until(shmcoll_request *request, uint64_t deadline);
+/* For a wait that has found it active in a cold poll. */
+shmcoll_status request_check_patience(shmcoll_request *request, struct waiter *waiter);
+/* The text of the error that it has ended with. */
+const char *request_error(const shmcoll_request *request);
+/* Ends an active request, under the communicator's lock. */
+void request_conclude(shmcoll_request *request, shmcoll_status status);
 /* Collects a request that is DONE: it becomes inactive or free. */
 shmcoll_status request_collect(shmcoll_request *request);
 
@@ -59,6 +75,7 @@ INLINE shmcoll_status request_acquire(shmcoll_comm *comm, shmcoll_request **resu
     if (unlikely(!*result || request_state(*result) != REQUEST_FREE))
         TRY(request_allocate(comm, result));
     store_relaxed(&(*result)->state, REQUEST_INACTIVE);
+    (*result)->is_letter = false;
     return SHMCOLL_SUCCESS;
 }
 

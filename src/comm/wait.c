@@ -54,12 +54,53 @@ static void yield_to_crowd(struct job *job)
     sched_yield();
 }
 
-static void nap(const struct waiter *waiter, uint64_t waited)
+static struct wakeup wakeup_for(const struct waiter *waiter)
 {
     if (waiter->channel)
-        sleep_on_peer(waiter->channel, min_size(waited / 8, LONGEST_SLEEP));
-    else
-        clock_sleep(min_size(waited / 8, LONGEST_SLEEP));
+        return channel_wakeup(waiter->channel);
+    struct wakeup wakeup = { 0 };
+    shmcoll_comm *comm = waiter->request ? waiter->request->comm : NULL;
+    if (!comm || !comm_try_lock(comm))
+        return wakeup;
+    if (request_state(waiter->request) == REQUEST_ACTIVE) /* or the team is not ours to read */
+        wakeup =
+            waiter->request->is_letter ? mail_wakeup(comm) : channel_wakeup(comm_channel(comm));
+    comm_unlock(comm);
+    return wakeup;
+}
+
+static void nap(const struct waiter *waiter, uint64_t waited)
+{
+    const struct wakeup wakeup = wakeup_for(waiter);
+    if (!waiter->request || request_state(waiter->request) == REQUEST_ACTIVE)
+        sleep_until(wakeup, min_size(waited / 8, LONGEST_SLEEP));
+}
+
+bool waiter_is_interrupted(struct waiter *waiter, shmcoll_comm *comm)
+{
+    if (load_relaxed(&comm->interrupted) && atomic_exchange(&comm->interrupted, false))
+        return true;
+    return !comm->job->host.progress &&
+           process_wants_interrupt(waiter->since, &waiter->next_interrupt_check);
+}
+
+void shmcoll_interrupt(shmcoll_comm *comm)
+{
+    if (comm)
+        store_relaxed(&comm->interrupted, true);
+}
+
+bool watch_is_due(struct watch *watch, uint64_t moves)
+{
+    const uint64_t now = clock_now();
+    if (watch->moves != moves || !watch->since) {
+        *watch = (struct watch){ moves, now, now + FIRST_CHECK };
+        return false;
+    }
+    if (now < watch->next_check)
+        return false;
+    watch->next_check = now + min_size(FIRST_CHECK + (now - watch->since) / 4, LONGEST_CHECK);
+    return true;
 }
 
 enum poll waiter_idle(struct waiter *waiter, struct job *job)
@@ -94,8 +135,14 @@ static void investigate(shmcoll_comm *comm, enum poll poll)
     channel_diagnose(channel);
     const bool asks_host = poll == POLL_COLD && host->find_fault && !channel->fault;
     const shmcoll_status status = asks_host ? host->find_fault(comm) : SHMCOLL_SUCCESS;
+    const uint64_t timeout = comm->job->settings->value[SET_CALL_TIMEOUT];
     if (status)
         channel_break(channel, status);
+    else if (timeout && !channel->fault && clock_now() - comm->watch.since > timeout)
+        channel_break(channel,
+                      fail(SHMCOLL_ERR_TIMEOUT, "rank %d waited %g s for world rank %d in %s",
+                           comm->rank, (double)timeout / (double)SECOND, comm_awaited(comm),
+                           collective_name(signature_kind(channel->signature))));
 }
 
 bool comm_poll_crowded(shmcoll_comm *comm, struct op *op)
@@ -112,19 +159,13 @@ bool comm_poll_crowded(shmcoll_comm *comm, struct op *op)
 bool comm_poll_cold(shmcoll_comm *comm, struct op *op, enum poll poll)
 {
     struct channel *channel = comm_channel(comm);
-    struct watch *watch = &comm->watch;
     channel->awaited_writer = channel->awaited_reader = NOBODY;
     if (comm->job->crowded)
         crowd_end_wait(channel->segment);
     if (op_has_failed(op) || op_step(op) || op_has_failed(op) || channel_status(channel))
         return true;
-    const uint64_t now = clock_now(), progress = channel->moves + channel->calls;
-    if (watch->moves != progress) {
-        *watch = (struct watch){ progress, now, now + FIRST_CHECK };
-    } else if (now >= watch->next_check) {
+    if (watch_is_due(&comm->watch, channel->moves + channel->calls))
         investigate(comm, poll);
-        watch->next_check = now + min_size(FIRST_CHECK + (now - watch->since) / 4, LONGEST_CHECK);
-    }
     return channel->fault;
 }
 
@@ -134,7 +175,12 @@ shmcoll_status comm_finish(shmcoll_comm *comm, struct op *op)
     struct waiter waiter = { .channel = channel };
     if (unlikely(comm->job->crowded) && comm_poll_crowded(comm, op))
         return comm_status(comm);
-    while (!comm_poll(comm, op, waiter_pause(&waiter, comm->job, channel->moves)))
-        continue;
+    for (;;) {
+        const enum poll poll = waiter_pause(&waiter, comm->job, channel->moves);
+        if (comm_poll(comm, op, poll))
+            break;
+        if (unlikely(poll != POLL_HOT) && waiter_is_interrupted(&waiter, comm))
+            comm_revoke(comm, BY_INTERRUPT);
+    }
     return comm_status(comm);
 }

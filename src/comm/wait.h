@@ -13,12 +13,15 @@ enum { READER_PAUSES = 16 };
 
 /* Starts zeroed. */
 struct waiter {
-    uint64_t progress, since;
+    uint64_t progress, since, next_interrupt_check;
     unsigned pauses, yields;
     const struct channel *channel; /* if this thread is stepping its call */
+    shmcoll_request *request;      /* or waiting for just this one */
 };
 
 enum poll waiter_idle(struct waiter *waiter, struct job *job);
+/* After a cold pause. */
+bool waiter_is_interrupted(struct waiter *waiter, shmcoll_comm *comm);
 /* One round of a waiter's duties, for a test that found its request incomplete. */
 void job_serve_others(struct job *job);
 
@@ -26,7 +29,9 @@ void job_serve_others(struct job *job);
 INLINE enum poll waiter_pause(struct waiter *waiter, struct job *job, uint64_t progress)
 {
     if (waiter->progress != progress)
-        *waiter = (struct waiter){ .progress = progress, .channel = waiter->channel };
+        *waiter = (struct waiter){ .progress = progress,
+                                   .channel = waiter->channel,
+                                   .request = waiter->request };
     if (unlikely(waiter->pauses++ >= job->spins))
         return waiter_idle(waiter, job);
     cpu_relax();

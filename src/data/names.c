@@ -37,6 +37,16 @@ const char *type_name(unsigned type)
     return type && type < TYPES ? names[type] : "an unknown type";
 }
 
+const char *shmcoll_type_name(shmcoll_type type)
+{
+    return type_name(type);
+}
+
+size_t shmcoll_type_size(shmcoll_type type)
+{
+    return type && (unsigned)type < TYPES ? (size_t)basic_shapes[type].extent : 0;
+}
+
 const char *builtin_name(unsigned builtin)
 {
     static const char *const names[BUILTINS] = { BUILTIN(SUM),  BUILTIN(PROD),   BUILTIN(MIN),

@@ -16,20 +16,33 @@ shmcoll_status peer_failure(const struct channel *channel, int peer)
                                     : "freed the communicator while it was still needed");
 }
 
-static shmcoll_status find_fault(const struct channel *channel)
+shmcoll_status peer_revocation(const struct channel *channel, int peer)
+{
+    switch (load_acquire(&channel->peers[peer].board->revoked)) {
+    case NOT_REVOKED: return SHMCOLL_SUCCESS;
+    case BY_INTERRUPT:
+        return fail(peer == channel->rank ? SHMCOLL_ERR_INTERRUPTED : SHMCOLL_ERR_REVOKED,
+                    "rank %d was interrupted in a blocking call", peer);
+    case BY_TIMEOUT:
+        return fail(SHMCOLL_ERR_TIMEOUT, "rank %d timed out in a send or receive", peer);
+    default: return fail(SHMCOLL_ERR_REVOKED, "rank %d revoked the communicator", peer);
+    }
+}
+
+shmcoll_status channel_find_fault(const struct channel *channel)
 {
     if (state_is_failed(member_state(channel->segment, channel->segment->rank)))
         return peer_failure(channel, channel->rank);
     for (int peer = 0; peer < channel->size; peer++)
         if (state_is_failed(member_state(channel->segment, peer_member(channel, peer))))
             return peer_failure(channel, peer);
+    TRY(peer_revocation(channel, channel->rank));
     for (int peer = 0; peer < channel->size; peer++) {
         const struct board *board = channel->peers[peer].board;
         const uint32_t fault = load_acquire(&board->fault);
-        if (fault)
+        if (fault && fault != SHMCOLL_ERR_INTERRUPTED)
             return fail((shmcoll_status)fault, "%s", board->fault_text);
-        if (load_acquire(&board->revoked))
-            return fail(SHMCOLL_ERR_REVOKED, "rank %d revoked the communicator", peer);
+        TRY(peer_revocation(channel, peer));
     }
     return SHMCOLL_SUCCESS;
 }
@@ -39,7 +52,7 @@ shmcoll_status channel_inspect(struct channel *channel)
     if (channel->fault)
         return fail(channel->fault, "%s", channel->board->fault_text);
     const uint32_t alarm = load_acquire(channel->alarm);
-    const shmcoll_status status = find_fault(channel);
+    const shmcoll_status status = channel_find_fault(channel);
     if (status)
         channel_break(channel, status);
     else

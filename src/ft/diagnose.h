@@ -4,12 +4,16 @@
 #include "ft/member.h"
 #include "shm/channel.h"
 
-/* Looks at every member after an alarm. On a fault, also sets this thread's last error. */
+/* Looks at every member, and changes nothing but this thread's last error. */
+COLD shmcoll_status channel_find_fault(const struct channel *channel);
+/* After an alarm: breaks the channel if there is a fault. */
 COLD shmcoll_status channel_inspect(struct channel *channel);
 /* Examines the ranks that a step just found itself waiting for, and rings those that may sleep. */
 void channel_diagnose(struct channel *channel);
 /* Sets this thread's last error to say what became of `peer`, and returns the matching status. */
 COLD shmcoll_status peer_failure(const struct channel *channel, int peer);
+/* Likewise if `peer` has revoked the communicator. */
+shmcoll_status peer_revocation(const struct channel *channel, int peer);
 
 /* Also called when a call ends, since the memory that it read may have been reclaimed. */
 INLINE shmcoll_status channel_status(struct channel *channel)

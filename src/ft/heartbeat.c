@@ -1,11 +1,9 @@
 #include "ft/heartbeat.h"
+#include "base/futex.h"
 #include "base/process.h"
 
 #include <errno.h>
-#include <linux/futex.h>
 #include <stdlib.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 #define LINGER (100 * MICROSECOND) /* cheaper than being rung again for the next chunk */
 
@@ -66,12 +64,13 @@ static void beat(const struct heartbeat *heartbeat, struct member *self, uint64_
 }
 
 /* A process ends with its last thread, and ours must not keep it alive. */
-static bool only_heartbeats_remain(void)
+static bool only_our_threads_remain(void)
 {
     int threads = 0;
     process_lock();
     for (const struct heartbeat *heartbeat = running; heartbeat; heartbeat = heartbeat->next)
-        threads += !is_inherited(heartbeat->generation);
+        if (!is_inherited(heartbeat->generation))
+            threads += 1 + load_relaxed(&heartbeat->companions);
     process_unlock();
     return process_has_only_threads(threads);
 }
@@ -92,13 +91,12 @@ static void *run(void *argument)
             break;
         if (now >= next_beat) {
             beat(heartbeat, self, now);
-            if (only_heartbeats_remain())
+            if (only_our_threads_remain())
                 exit(0); /* as glibc does for the last thread */
             next_beat = round_up(now + 1, period_of(heartbeat)); /* all ranks at the same moment */
         }
         if (rings == answered && now >= busy_until) {
-            const struct timespec timeout = timespec_of(next_beat - now);
-            syscall(SYS_futex, &self->doorbell, FUTEX_WAIT, rings, &timeout, NULL, 0);
+            futex_wait(&self->doorbell, rings, next_beat - now);
         } else if (heartbeat->answer(heartbeat->context)) {
             busy_until = clock_now() + LINGER;
         }
@@ -118,7 +116,7 @@ static int spawn(struct heartbeat *heartbeat)
     const int error = pthread_mutex_init(
         &segment_member(heartbeat->segment, heartbeat->segment->rank)->life, &attributes);
     pthread_mutexattr_destroy(&attributes);
-    return error ? error : thread_start(&heartbeat->thread, run, heartbeat);
+    return error ? error : thread_start(&heartbeat->thread, "shmcoll", run, heartbeat);
 }
 
 shmcoll_status heartbeat_start(struct heartbeat *heartbeat)
@@ -133,7 +131,6 @@ shmcoll_status heartbeat_start(struct heartbeat *heartbeat)
         heartbeat->sightings = NULL;
         return SHMCOLL_ERR_SYSTEM;
     }
-    pthread_setname_np(heartbeat->thread, "shmcoll");
     while (sem_wait(&heartbeat->started) != 0)
         continue;
 

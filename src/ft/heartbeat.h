@@ -1,4 +1,4 @@
-/* A rank's one background thread: it beats, watches the others, and answers the doorbell. */
+/* A rank's background thread: it beats, watches the others, and answers the doorbell. */
 #pragma once
 
 #include "ft/member.h"
@@ -13,6 +13,7 @@ struct heartbeat {
     bool expel;                    /* or only warn */
     bool (*answer)(void *context); /* returns whether it made progress */
     void *context;
+    _Atomic int companions; /* the job's other threads */
 
     struct heartbeat *next; /* among this process's */
     unsigned generation;

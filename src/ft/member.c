@@ -1,10 +1,8 @@
 #include "ft/member.h"
+#include "base/futex.h"
 #include "shm/board.h"
 
 #include <errno.h>
-#include <linux/futex.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 void member_condemn(const struct segment *segment, int member, enum member_state state)
 {
@@ -62,7 +60,5 @@ void member_reclaim(const struct segment *segment, int member)
 
 void member_ring(const struct segment *segment, int member)
 {
-    _Atomic uint32_t *doorbell = &segment_member(segment, member)->doorbell;
-    atomic_fetch_add(doorbell, 1);
-    syscall(SYS_futex, doorbell, FUTEX_WAKE, 1, NULL, NULL, 0);
+    futex_ring(&segment_member(segment, member)->doorbell);
 }

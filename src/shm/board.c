@@ -59,7 +59,8 @@ shmcoll_status board_open(const struct segment *segment, struct board_stock *sto
     store_relaxed(&board->consumed, 0);
     store_relaxed(&board->entered, 0);
     store_relaxed(&board->fault, 0);
-    store_relaxed(&board->revoked, false);
+    store_relaxed(&board->revoked, NOT_REVOKED);
+    inbox_reset(&board->inbox);
     store_relaxed(&board->awaited, -1);
     store_relaxed(&board->decision, 0);
     store_relaxed(&board->invitation, 0);

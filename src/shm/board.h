@@ -8,6 +8,7 @@
 #pragma once
 
 #include "group/bitmap.h"
+#include "shm/inbox.h"
 #include "shm/segment.h"
 
 enum { RING = 32, SIGNATURE_HISTORY = 4, SPARES = 2, MAX_BOARDS = 1 << 22 /* on a node */ };
@@ -43,7 +44,9 @@ struct ballot {
     uint64_t proposed_failed[BITMAP_WORDS(SHMCOLL_MAX_RANKS)];
 };
 
-struct board {
+enum revocation { NOT_REVOKED, ON_REQUEST, BY_INTERRUPT, BY_TIMEOUT };
+
+struct board { /* NOLINT(clang-analyzer-optin.performance.Padding): lines are kept apart */
     /* Stored with release: the owner has read all messages for it whose key is below this. */
     _Alignas(LINE_PAIR) _Atomic uint64_t consumed;
     _Atomic uint64_t entered; /* calls begun; stored with release after the signature */
@@ -52,7 +55,7 @@ struct board {
 
     _Alignas(LINE_PAIR) _Atomic uint32_t generation; /* odd while the communicator is open */
     _Atomic uint32_t fault;                          /* stored with release after its text */
-    _Atomic bool revoked;
+    _Atomic uint8_t revoked;                         /* an enum revocation */
     _Atomic uint32_t slept_on; /* a futex; set by any rank that sleeps until the owner moves */
     _Atomic int awaited; /* for `shmcoll status`: a world rank or -1, in which call, since when */
     _Atomic uint64_t awaited_call, awaited_since;
@@ -67,6 +70,7 @@ struct board {
     _Atomic bool writing;     /* into a peer's own memory; see kernel_copy.c */
     struct ballot ballots[2];
     char fault_text[ERROR_TEXT];
+    struct inbox inbox;
 };
 
 /* Names an open board to other ranks: generation << 32 | index << 10 | member. Never 0. */

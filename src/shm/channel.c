@@ -144,7 +144,7 @@ void channel_break(struct channel *channel, shmcoll_status status)
         return;
     channel->fault_is_local = false;
     record_fault(channel, status);
-    store_release(&channel->board->fault, status); /* publishes the text; see find_fault */
+    store_release(&channel->board->fault, status); /* publishes the text; see channel_find_fault */
     atomic_fetch_add(&channel->segment->header->alarm, 1);
 }
 

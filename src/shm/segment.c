@@ -9,7 +9,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define LAYOUT 0x73686d636f6c0004 /* "shmcol", then the version of all that ranks share */
+#define LAYOUT 0x73686d636f6c0005 /* "shmcol", then the version of all that ranks share */
 #define HUGE_PAGE (2 * MIB)
 #define SLOT_GAP 256
 #define POOL_BYTES (2560 * KIB)

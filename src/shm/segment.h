@@ -32,6 +32,7 @@ struct member {
     /* Stored by the heartbeat thread. */
     _Alignas(LINE_PAIR) _Atomic uint64_t beats, beat_time;
     _Atomic uint32_t doorbell; /* a futex; any rank increments it */
+    _Atomic bool mail_waits;   /* set by a sender that is held up by one of the owner's inboxes */
 };
 
 /* Sizes in bytes, the same on every rank. */

@@ -53,6 +53,8 @@ void places_sort(const struct place *places, uint16_t *indexes, size_t count);
 int place_compare(const struct place *a, const struct place *b);
 
 void cpus_of_this_thread(struct cpus *cpus);
+/* Where a thread that works beside one bound to `own` may run. */
+void cpus_for_helpers(const struct topology *topology, const struct cpus *own, struct cpus *cpus);
 /* The CPUs' worth of time that the cgroup grants, rounded up; MAX_CPUS without a quota. */
 int cpu_quota(void);
 

@@ -228,10 +228,10 @@ CASE(joins_another_launchers_ranks, .is_driven = true)
 /* Batch systems kill by resident size, which counts a shared page for every rank that maps it. */
 CASE(footprint_at_256_ranks, .ranks = 256, .needs = "time")
 {
-    enum { BLOCK = 4096 };
-    shmcoll_comm *copies[8];
+    enum { BLOCK = 4096, COPIES = 8 };
+    shmcoll_comm *copies[COPIES];
     char *send = zeroed((size_t)size, BLOCK), *recv = zeroed((size_t)size, BLOCK);
-    for (size_t i = 0; i < LENGTH(copies); i++) {
+    for (size_t i = 0; i < COPIES; i++) {
         OK(shmcoll_comm_dup(world, &copies[i]));
         OK(i % 4 ? shmcoll_barrier(copies[i])
                  : shmcoll_alltoall(send, recv, BLOCK, SHMCOLL_BYTE, copies[i]));

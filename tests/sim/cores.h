@@ -14,6 +14,7 @@ enum access { LOAD, STORE, UPDATE, PREFETCH, PREFETCH_TO_WRITE };
 struct core {
     ucontext_t context;
     int rank, die, socket;
+    bool asleep, disturbed;
     uint64_t die_mates[WORDS], socket_mates[WORDS];
     double now, loads_done, stores_done;
     uint64_t accesses;
@@ -26,7 +27,6 @@ struct core {
         const struct line *line;
         double done;
     } fetches[REMEMBERED_FETCHES];
-    bool asleep, disturbed;
     struct counts counts;
 };
 

@@ -12,6 +12,7 @@ for n in 2 5 8; do
 done
 check "small slots and chunks, lending" with SHMCOLL_SLOT=64 SHMCOLL_CHUNK=4k SHMCOLL_LEND_FROM=4k 3 200 60000 3
 check "baseline kernels, huge pages" with SHMCOLL_KERNELS=baseline SHMCOLL_HUGE_PAGES=on 3 100 60000 4
+check "threads within ranks, and overlap" with SHMCOLL_THREADS=3 SHMCOLL_OVERLAP=on 2 40 3000000 7
 check "threads as ranks" "$BUILD/tests/api/random" 100 50000 5 4
 for list in $(algorithms 0); do
     for n in 3 10; do
@@ -21,7 +22,7 @@ done
 check "a synthetic topology" with "SHMCOLL_TOPOLOGY=package:2 l3cache:2 core:3 pu:1" 12 30 8000 6
 # shellcheck disable=SC2086 # the variables are separate words
 launched() { env $2 "$SHMCOLL" launch -n "$1" "${@:3}"; }
-for program in cases guest; do
+for program in cases guest messages waits; do
     registered "$BUILD/tests/api/$program" "$([[ -n ${SANITIZED:-} ]] || echo time)" launched
 done
 if (($(nproc) >= 2)); then

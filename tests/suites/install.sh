@@ -19,7 +19,7 @@ links_with_pkg_config() {
 }
 
 links_statically() {
-    cc examples/hello.c -I"$tree/include" "$tree/lib/libshmcoll.a" -lnuma -pthread -o "$WORK/hello"
+    cc examples/hello.c -I"$tree/include" "$tree/lib/libshmcoll.a" -lnuma -lm -pthread -o "$WORK/hello"
     prints 0 'sum of 2 ranks is 1' "$tree/bin/shmcoll" launch -n 2 "$WORK/hello"
 }
 

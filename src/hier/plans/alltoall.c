@@ -52,7 +52,7 @@ static int next_node_of(const struct leg *leg, int carrier, int after)
 }
 
 #define EACH_NODE_OF(leg, carrier, node) \
-    for (int node = next_node_of(leg, carrier, NOBODY); (node) < (leg)->map->nodes; \
+    for (int(node) = next_node_of(leg, carrier, NOBODY); (node) < (leg)->map->nodes; \
          (node) = next_node_of(leg, carrier, node))
 
 static size_t ranks_carried_by(const struct leg *leg, int carrier)

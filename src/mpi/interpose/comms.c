@@ -167,7 +167,7 @@ INTERPOSE_AS(MPIX_, Comm_revoke, true, (MPI_Comm comm), (comm))
     if (code == MPI_SUCCESS && state == interposer.alone && state)
         remember(comm, as_state(SETUP_FAILED));
     else if (code == MPI_SUCCESS && !is_outcome(state) && !is_inherited(state->generation))
-        comm_revoke(state);
+        comm_revoke(state, ON_REQUEST);
     return code;
 }
 

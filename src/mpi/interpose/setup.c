@@ -48,7 +48,8 @@ static bool shake_hands(bool all_came)
     struct watchdog watchdog = { .timeout = settings_get()->value[SET_JOIN_TIMEOUT] };
     pthread_t thread;
     sem_init(&watchdog.done, 0, 0);
-    const bool watched = !all_came && thread_start(&thread, watch_handshake, &watchdog) == 0;
+    const bool watched =
+        !all_came && thread_start(&thread, "shmcoll", watch_handshake, &watchdog) == 0;
     const int code = host.Comm_create_group(host.world, interposer.world_group, HANDSHAKE_TAG,
                                             &interposer.private_world);
     sem_post(&watchdog.done);
@@ -67,7 +68,7 @@ static shmcoll_status share_segment(MPI_Comm node, int rank, int size, struct jo
     if (rank == 0)
         status = size > SHMCOLL_MAX_RANKS
                      ? refuse("%d ranks on a node exceed the limit of %d", size, SHMCOLL_MAX_RANKS)
-                     : job_create(size, job);
+                     : job_create(size, settings_get(), job);
     if (rank == 0 && !status && size > 1)
         status = rendezvous_open(&rendezvous, "mpi");
     host.Bcast(&rendezvous.address, sizeof rendezvous.address, host.byte, 0, node);
@@ -75,7 +76,7 @@ static shmcoll_status share_segment(MPI_Comm node, int rank, int size, struct jo
         const int fd = rendezvous_call(&rendezvous.address,
                                        clock_now() + settings_get()->value[SET_JOIN_TIMEOUT]);
         status = fd >= 0
-                     ? job_attach(fd, rank, job)
+                     ? job_attach(fd, rank, settings_get(), job)
                      : fail(SHMCOLL_ERR_SYSTEM, "cannot reach the node's first rank over a Unix "
                                                 "socket; do they share a network namespace?");
     }

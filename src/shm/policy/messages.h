@@ -56,7 +56,7 @@ INLINE void write_ahead(const struct channel *channel, const struct outgoing *ou
 INLINE void note_move(const struct channel *channel)
 {
     if (unlikely(load_relaxed(&channel->board->slept_on)))
-        wake_sleepers(channel->board);
+        wake_sleepers(&channel->board->slept_on);
 }
 
 INLINE void message_post(struct channel *channel, const struct outgoing *outgoing,

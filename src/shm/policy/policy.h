@@ -60,8 +60,17 @@ bool choose_buffer(struct channel *channel, struct outgoing *outgoing, const str
 void write_one_way(struct channel *channel, const struct outgoing *outgoing, const char *from);
 /* Whether lines seem to cross between dies. */
 bool readers_are_far(struct channel *channel, const struct peers *readers);
-/* Sleeps until the rank that the last attempt awaited moves, or for `nanoseconds`. */
-void sleep_on_peer(const struct channel *channel, uint64_t nanoseconds);
-COLD void wake_sleepers(struct board *board);
+
+/* A sleep that is over once `word` reaches `value`. Whoever moves the word looks at `slept_on`. */
+struct wakeup {
+    _Atomic uint32_t *slept_on; /* NULL to sleep by the clock */
+    const _Atomic uint64_t *word;
+    uint64_t value;
+};
+
+/* For what the last attempt awaited. */
+struct wakeup channel_wakeup(const struct channel *channel);
+void sleep_until(struct wakeup wakeup, uint64_t nanoseconds);
+COLD void wake_sleepers(_Atomic uint32_t *slept_on);
 /* In a run of one-way calls, starts fetching the lines that later calls will need. */
 void read_ahead(struct channel *channel, int peer, const struct slot *slot, size_t bytes);

@@ -1,30 +1,35 @@
 /* A waker has no fence, so it can miss a rank that is just lying down. That costs one timeout. */
+#include "base/futex.h"
 #include "shm/policy/policy.h"
 
-#include <linux/futex.h>
-#include <sys/syscall.h>
-#include <unistd.h>
-
-void sleep_on_peer(const struct channel *channel, uint64_t nanoseconds)
+struct wakeup channel_wakeup(const struct channel *channel)
 {
     const bool awaits_receipt = channel->awaited_reader != NOBODY;
     const int peer = awaits_receipt ? channel->awaited_reader : channel->awaited_writer;
-    if (peer == NOBODY) {
+    if (peer == NOBODY)
+        return (struct wakeup){ 0 };
+    struct board *board = channel->peers[peer].board;
+    if (awaits_receipt)
+        return (struct wakeup){ &board->slept_on, &board->consumed, channel->awaited_receipt + 1 };
+    return (struct wakeup){ &board->slept_on,
+                            &channel_slot(channel, board, channel->awaited_message)->key,
+                            channel->awaited_message };
+}
+
+void sleep_until(struct wakeup wakeup, uint64_t nanoseconds)
+{
+    if (!wakeup.slept_on) {
         clock_sleep(nanoseconds);
         return;
     }
-    struct board *board = channel->peers[peer].board;
-    const struct timespec timeout = timespec_of(nanoseconds);
-    atomic_exchange(&board->slept_on, true); /* a full fence, so that the look below is fresh */
-    if (awaits_receipt
-            ? !key_before(channel->awaited_receipt, load_relaxed(&board->consumed))
-            : load_relaxed(&channel_slot(channel, board, channel->awaited_message)->key) !=
-                  channel->awaited_message)
-        syscall(SYS_futex, &board->slept_on, FUTEX_WAIT, true, &timeout, NULL, 0);
+    atomic_exchange(wakeup.slept_on, true); /* a full fence, so that the look below is fresh */
+    const uint64_t seen = load_relaxed(wakeup.word);
+    if (!seen || key_before(seen, wakeup.value))
+        futex_wait(wakeup.slept_on, true, nanoseconds);
 }
 
-void wake_sleepers(struct board *board)
+void wake_sleepers(_Atomic uint32_t *slept_on)
 {
-    store_relaxed(&board->slept_on, false);
-    syscall(SYS_futex, &board->slept_on, FUTEX_WAKE, INT32_MAX, NULL, NULL, 0);
+    store_relaxed(slept_on, false);
+    futex_wake(slept_on);
 }
