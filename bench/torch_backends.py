@@ -1,6 +1,5 @@
 """Times torch.distributed over shmcoll and over Gloo, in turns: python torch_backends.py [RANKS]"""
 
-import os
 import statistics
 import sys
 import tempfile
@@ -55,8 +54,6 @@ def training_step(group: Any) -> Callable[[], object]:
 
 
 def run(rank: int, size: int, folder: str) -> None:
-    cpus = sorted(os.sched_getaffinity(0))
-    os.sched_setaffinity(0, cpus[rank * len(cpus) // size :][: max(1, len(cpus) // size)])
     torch.set_num_threads(1)
     dist.init_process_group("shmcoll", f"file://{folder}/store", world_size=size, rank=rank)
     gloo = dist.new_group(backend="gloo")

@@ -60,18 +60,33 @@ struct launcher launcher_identify(void)
           HASH_OF("TORCHELASTIC_RUN_ID", "TORCHELASTIC_RESTART_COUNT", "MASTER_ADDR", "MASTER_PORT",
                   "GROUP_RANK"),
           getenv("TORCHELASTIC_RUN_ID") ? number_in("LOCAL_RANK") : -1,
-          number_in("LOCAL_WORLD_SIZE"), false },
+          number_in("LOCAL_WORLD_SIZE"), -1 },
         { "mpirun", HASH_OF("PMIX_NAMESPACE", "PMIX_SERVER_URI2"),
-          number_in("OMPI_COMM_WORLD_LOCAL_RANK"), number_in("OMPI_COMM_WORLD_LOCAL_SIZE"), true },
+          number_in("OMPI_COMM_WORLD_LOCAL_RANK"), number_in("OMPI_COMM_WORLD_LOCAL_SIZE"),
+          number_in("OMPI_COMM_WORLD_SIZE") },
         { "mpiexec", hydra_job(), number_in("MPI_LOCALRANKID"), number_in("MPI_LOCALNRANKS"),
-          true },
+          number_in("PMI_SIZE") },
         { "srun", HASH_OF("SLURM_JOB_ID", "SLURM_STEP_ID", "SLURM_NODEID"),
-          number_in("SLURM_LOCALID"), slurm_tasks_here(), false },
+          number_in("SLURM_LOCALID"), slurm_tasks_here(), number_in("SLURM_STEP_NUM_TASKS") },
     };
     for (const struct launcher *launcher = known; launcher < known + LENGTH(known); launcher++)
         if (launcher->rank >= 0 && launcher->rank < launcher->size)
             return *launcher;
     return (struct launcher){ 0 };
+}
+
+int launcher_world_rank(void)
+{
+    static const char *const ranks[] = { "PMIX_RANK", "PMI_RANK", "PALS_RANKID", "SLURM_PROCID" };
+    for (size_t i = 0; i < LENGTH(ranks); i++)
+        if (number_in(ranks[i]) >= 0)
+            return number_in(ranks[i]);
+    return -1;
+}
+
+int launcher_hydra_socket(void)
+{
+    return getenv("MPI_LOCALNRANKS") ? number_in("PMI_FD") : -1;
 }
 
 const char *launcher_unknown_sign(void)

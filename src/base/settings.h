@@ -6,7 +6,9 @@
 #include "base/status.h"
 
 enum setting {
+    SET_ENABLE,
     SET_REPORT,
+    SET_REPORT_FILE,
     SET_DISABLE,
     SET_VERIFY,
     SET_GPU,
@@ -39,11 +41,13 @@ enum setting {
     SET_JOB,
     SET_RANK,
     SET_SIZE,
+    SET_RUN,
     SETTINGS
 };
 
 /* The values of the settings that are choices, in the table's order. */
 enum { REPORT_OFF, REPORT_ON, REPORT_FULL };
+enum { VERIFY_OFF, VERIFY_ON, VERIFY_FAIL };
 enum { GPU_AUTO, GPU_IGNORE };
 enum { FAMILY_AUTO, FAMILY_OPENMPI, FAMILY_MPICH, FAMILY_MPIABI };
 enum { TREE_AUTO, TREE_BINOMIAL };

@@ -7,17 +7,23 @@
 #define LOCAL false
 
 const struct setting_spec setting_specs[SETTINGS] = {
+    SETTING(ENABLE, KIND_CHOICE, LOCAL, "on", WORDS("off", "on"),
+            .help = "off makes the interposer pass every call on, and set nothing up"),
     SETTING(REPORT, KIND_CHOICE, LOCAL, "off", WORDS("off", "on", "full"),
-            .help = "Rank 0 prints its calls at exit; full adds sizes, times and late ranks"),
+            .help = "Print the job's calls at the end; full adds sizes, times and late ranks"),
+    SETTING(REPORT_FILE, KIND_TEXT, LOCAL, "",
+            .help = "Where rank 0 writes the full report as JSON"),
     SETTING(DISABLE, KIND_LIST, SHARED, "none",
             .choices = ((const char *const[]){ COLLECTIVE_NAMES }),
             .help = "Collectives that the interposer leaves to the host MPI"),
-    SETTING(VERIFY, KIND_CHOICE, SHARED, "off", WORDS("off", "on"),
-            .help = "Also run blocking calls through the host MPI, and report differences"),
+    SETTING(VERIFY, KIND_CHOICE, SHARED, "off", WORDS("off", "on", "fail"),
+            .help = "Also run blocking calls through the host MPI, and report differences; fail "
+                    "also makes them fail the job"),
     SETTING(GPU, KIND_CHOICE, LOCAL, "auto", WORDS("auto", "ignore"),
             .help = "ignore promises that no buffer is device memory, even beside a GPU"),
     SETTING(MPI, KIND_CHOICE, LOCAL, "auto", WORDS("auto", "openmpi", "mpich", "mpiabi"),
-            .help = "The MPI family whose library `shmcoll run` preloads"),
+            .help = "The MPI family for `shmcoll bench` and `tune`, and the only one that `shmcoll "
+                    "run` then serves"),
     SETTING(TUNING, KIND_TEXT, SHARED, "", .help = "A file written by `shmcoll tune`"),
     SETTING(ALGORITHM, KIND_TEXT, SHARED, "",
             .help = "Forces algorithms wherever they apply, as in `allreduce:tree,gather:direct`"),
@@ -80,4 +86,6 @@ const struct setting_spec setting_specs[SETTINGS] = {
             .help = "Set by `shmcoll launch`: this process's rank"),
     SETTING(SIZE, KIND_COUNT, LOCAL, "1", RANGE(1, SHMCOLL_MAX_RANKS),
             .help = "Set by `shmcoll launch`: the number of ranks"),
+    SETTING(RUN, KIND_TEXT, LOCAL, "",
+            .help = "Set by `shmcoll run`, so that a job which gains nothing says why"),
 };

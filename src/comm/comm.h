@@ -50,7 +50,7 @@ struct shmcoll_comm {
 
     board_id board_id;
     bool has_duplicates;
-    uint64_t agreements;
+    uint64_t agreements, timed_calls;
     struct creations *creations;
     shmcoll_comm *origin; /* what a persistent request's communicator duplicates */
     shmcoll_comm *next, **link, *next_queuing; /* in the job's lists */

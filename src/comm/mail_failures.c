@@ -82,7 +82,8 @@ void mail_time_out(shmcoll_request *request)
         snprintf(peer, sizeof peer, "rank %d", letter->peer);
     if (is_active)
         mail_break(comm,
-                   fail(SHMCOLL_ERR_TIMEOUT, "rank %d waited %g s for %s to %s tag %d", comm->rank,
+                   fail(SHMCOLL_ERR_TIMEOUT,
+                        "rank %d hit its timeout of %g s, waiting for %s to %s tag %d", comm->rank,
                         (double)comm->job->settings->value[SET_CALL_TIMEOUT] / (double)SECOND, peer,
                         letter->sends ? "receive" : "send", letter->tag));
     comm_unlock(comm);

@@ -140,7 +140,8 @@ static void investigate(shmcoll_comm *comm, enum poll poll)
         channel_break(channel, status);
     else if (timeout && !channel->fault && clock_now() - comm->watch.since > timeout)
         channel_break(channel,
-                      fail(SHMCOLL_ERR_TIMEOUT, "rank %d waited %g s for world rank %d in %s",
+                      fail(SHMCOLL_ERR_TIMEOUT,
+                           "rank %d hit its timeout of %g s, waiting for world rank %d in %s",
                            comm->rank, (double)timeout / (double)SECOND, comm_awaited(comm),
                            collective_name(signature_kind(channel->signature))));
 }

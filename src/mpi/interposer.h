@@ -2,8 +2,8 @@
 #pragma once
 
 #include "comm/call.h"
+#include "mpi/host/entry.h"
 #include "mpi/host/handle_map.h"
-#include "mpi/host/host.h"
 
 enum { DECLINED = -1 }; /* in place of an MPI error code: the host gets the call */
 
@@ -37,7 +37,9 @@ enum { SMALL_STATES = 64 };
 struct interposer {
     struct job *job;       /* NULL while every call goes to the host */
     enum outcome inactive; /* and why */
-    bool attentive;        /* a setting wants a look at each call */
+    _Atomic bool has_calls_outside_init;
+    unsigned report; /* the most that any rank asks for */
+    bool attentive;  /* a setting wants a look at each call */
     /* What the host makes of a send buffer that is the receive buffer. */
     enum { ALIASES_PASS, REDUCTIONS_REJECT_ALIASES, ALL_REJECT_ALIASES } aliasing;
     MPI_Comm private_world, private_self; /* they return errors */
@@ -57,6 +59,9 @@ enum attendance { ALL_CAME, ONE_IS_MISSING, NOBODY_KNOWS };
 /* Whether all ranks have the preload. Those that have it get the same answer. */
 enum attendance roll_call_take(int world_size);
 void roll_call_end(void);
+/* Likewise, where that knows nothing. */
+void census_answer(void);
+enum attendance census_take(int world_size);
 bool gpu_in_use(void);
 void host_progress(void);
 shmcoll_status host_find_fault(const shmcoll_comm *comm);
@@ -84,26 +89,12 @@ const char *outcome_reason(enum outcome outcome);
 COLD int raise_status(const shmcoll_comm *comm, shmcoll_status status);
 COLD int raise_code(const shmcoll_comm *comm, int code);
 
-struct call_record {
-    enum collective kind;
-    enum form form;
-    enum outcome outcome;
-    size_t bytes;
-    uint64_t nanoseconds;
-    int last_rank; /* the node rank that was waited for last, or NOBODY */
-};
-void report_count(struct call_record record);
-/* Counts the algorithm of a call that has ended. */
-void report_algorithm(const struct op *op, enum form form);
-/* `job` may be NULL. */
-void report_print(const struct job *job);
-
 /* Runs a call and undoes it, so that the host can run it too. DECLINED if all went well. */
 int verify_begin(shmcoll_comm *comm, struct op *op);
 /* Compares the two results if a verification is under way, and keeps ours. */
 int verify_end(int host_code);
 /* Collective over the world. */
-void verify_summarise(void);
+void verify_summarise(const struct job *job);
 
 INLINE bool is_outcome(const void *state)
 {

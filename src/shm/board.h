@@ -68,6 +68,9 @@ struct board { /* NOLINT(clang-analyzer-optin.performance.Padding): lines are ke
     int owner;
     uint8_t spares_committed; /* a bit each; they serve when the pool cannot, or should not */
     _Atomic bool writing;     /* into a peer's own memory; see kernel_copy.c */
+    struct arrival { /* for the full report: when the owner came to its latest blocking calls */
+        _Atomic uint64_t call, time;
+    } arrivals[SIGNATURE_HISTORY];
     struct ballot ballots[2];
     char fault_text[ERROR_TEXT];
     struct inbox inbox;

@@ -16,6 +16,15 @@ bool placement_apply(const struct placement *placement, void *start, size_t byte
            errno != EINVAL;
 }
 
+/* The kernel refuses a mask that names a node beyond those it was built for, which may be 16. */
+static unsigned long allowed_nodes(void)
+{
+    enum { KERNELS_MOST = 1024 };
+    unsigned long allowed[KERNELS_MOST / 64] = { 0 };
+    return get_mempolicy(NULL, allowed, KERNELS_MOST, NULL, MPOL_F_MEMS_ALLOWED) == 0 ? allowed[0]
+                                                                                      : ~0ul;
+}
+
 void placement_choose(struct segment *segment, const struct settings *settings, int own_node)
 {
     struct placement *placement = &segment->placement;
@@ -30,11 +39,12 @@ void placement_choose(struct segment *segment, const struct settings *settings, 
         return;
     case NUMA_INTERLEAVE:
         placement->mode = MPOL_INTERLEAVE;
-        placement->nodes = listed ? listed : ~0ul; /* the kernel drops those we cannot use */
+        placement->nodes = listed ? listed : ~0ul;
         break;
     case NUMA_BIND: placement->mode = MPOL_BIND; break;
     default: return;
     }
+    placement->nodes &= allowed_nodes();
     if (!placement_apply(placement, segment_pool(segment, segment->rank), segment->geometry.pool) &&
         listed)
         say("SHMCOLL_NUMA_NODES names no node whose memory rank %d may use (ignored)",

@@ -14,8 +14,8 @@
  */
 #define HWLOC_FUNCTIONS(X) \
     X(topology_init) \
-    X(topology_set_synthetic) \
-    X(topology_load) X(topology_destroy) X(get_type_depth) X(get_obj_by_depth) X(bitmap_next)
+    X(type_sscanf) X(topology_set_synthetic) X(topology_load) X(topology_destroy) \
+        X(get_type_depth) X(get_obj_by_depth) X(bitmap_next)
 #define DECLARE(name) __typeof__(hwloc_##name) *name; /* NOLINT(bugprone-macro-parentheses) */
 #define RESOLVE(name) &&(*(void **)&api->name = dlsym(library, "hwloc_" #name))
 
@@ -25,17 +25,29 @@ struct hwloc_api {
 
 static bool load_hwloc(struct hwloc_api *api)
 {
-    void *library = dlopen("libhwloc.so.15", RTLD_NOW | RTLD_NODELETE);
+    static const char *const names[] = { "libhwloc.so.15", "libhwloc.so.16", "libhwloc.so" };
+    void *library = NULL;
+    for (size_t i = 0; i < LENGTH(names) && !library; i++)
+        library = dlopen(names[i], RTLD_NOW | RTLD_NODELETE);
+    dlerror();
     return library HWLOC_FUNCTIONS(RESOLVE);
 }
 
-static void label_cpus(struct topology *topology, const struct hwloc_api *api,
-                       hwloc_topology_t machine, shmcoll_domain domain, hwloc_obj_type_t type)
+/* By name, since hwloc 3 numbers its types anew. The fields that we read have stayed in place. */
+static int depth_of(const struct hwloc_api *api, hwloc_topology_t machine, const char *name)
 {
-    const int depth = api->get_type_depth(machine, type);
+    hwloc_obj_type_t type;
+    return api->type_sscanf(name, &type, NULL, 0) == 0 ? api->get_type_depth(machine, type)
+                                                       : HWLOC_TYPE_DEPTH_UNKNOWN;
+}
+
+static void label_cpus(struct topology *topology, const struct hwloc_api *api,
+                       hwloc_topology_t machine, shmcoll_domain domain, const char *type)
+{
+    const int depth = depth_of(api, machine, type);
     hwloc_obj_t object;
     for (unsigned i = 0; (object = api->get_obj_by_depth(machine, depth, i)); i++) {
-        const unsigned label = type == HWLOC_OBJ_NUMANODE ? object->os_index : i;
+        const unsigned label = domain == SHMCOLL_DOMAIN_NUMA ? object->os_index : i;
         for (int cpu = -1; (cpu = api->bitmap_next(object->cpuset, cpu)) >= 0 && cpu < MAX_CPUS;)
             if (topology->cpu[cpu].in[domain] == NOWHERE) /* a CPU's first node is its nearest */
                 topology->cpu[cpu].in[domain] = (int16_t)label;
@@ -44,9 +56,8 @@ static void label_cpus(struct topology *topology, const struct hwloc_api *api,
 
 static struct caches measure_caches(const struct hwloc_api *api, hwloc_topology_t machine)
 {
-    const int last_depth = api->get_type_depth(machine, HWLOC_OBJ_L3CACHE);
-    hwloc_obj_t own =
-        api->get_obj_by_depth(machine, api->get_type_depth(machine, HWLOC_OBJ_L2CACHE), 0);
+    const int last_depth = depth_of(api, machine, "L3Cache");
+    hwloc_obj_t own = api->get_obj_by_depth(machine, depth_of(api, machine, "L2Cache"), 0);
     hwloc_obj_t last = api->get_obj_by_depth(machine, last_depth, 0);
     struct caches caches = { own ? own->attr->cache.size : 0, last ? last->attr->cache.size : 0,
                              0 };
@@ -93,9 +104,9 @@ bool topology_discover(struct topology *topology, const char *synthetic)
             "pu:1\"",
             synthetic);
     if (loaded) {
-        label_cpus(topology, &api, machine, SHMCOLL_DOMAIN_PACKAGE, HWLOC_OBJ_PACKAGE);
-        label_cpus(topology, &api, machine, SHMCOLL_DOMAIN_NUMA, HWLOC_OBJ_NUMANODE);
-        label_cpus(topology, &api, machine, SHMCOLL_DOMAIN_CACHE, HWLOC_OBJ_L3CACHE);
+        label_cpus(topology, &api, machine, SHMCOLL_DOMAIN_PACKAGE, "Package");
+        label_cpus(topology, &api, machine, SHMCOLL_DOMAIN_NUMA, "NUMANode");
+        label_cpus(topology, &api, machine, SHMCOLL_DOMAIN_CACHE, "L3Cache");
         topology->caches = measure_caches(&api, machine);
     }
     api.topology_destroy(machine);

@@ -111,13 +111,13 @@ CASE(calls_time_out, .ranks = 2)
     shmcoll_comm *first = duplicate(), *second = duplicate();
     if (rank == 0) {
         EXPECT_STATUS(shmcoll_barrier(first), SHMCOLL_ERR_TIMEOUT,
-                      "0.3 s for world rank 1 in barrier");
+                      "0.3 s, waiting for world rank 1 in barrier");
         EXPECT_STATUS(shmcoll_recv(NULL, 0, SHMCOLL_BYTE, 1, 5, NULL, second), SHMCOLL_ERR_TIMEOUT,
                       "rank 1 to send tag 5");
     } else {
         EXPECT_STATUS(shmcoll_recv(NULL, 0, SHMCOLL_BYTE, 0, 5, NULL, second), SHMCOLL_ERR_TIMEOUT,
                       "rank 0 timed out");
-        EXPECT_STATUS(shmcoll_barrier(first), SHMCOLL_ERR_TIMEOUT, "rank 0 waited");
+        EXPECT_STATUS(shmcoll_barrier(first), SHMCOLL_ERR_TIMEOUT, "rank 0 hit its timeout");
     }
 }
 

@@ -112,7 +112,7 @@ CASE(some_communicators, .ranks = 2, .environment = "SHMCOLL_MEMORY=4m",
 }
 
 /* Handles are reused for communicators of other sizes. */
-CASE(churn, .ranks = 2, ACCELERATES("100000 of 100000"), .needs = "time")
+CASE(churn, .ranks = 2, ACCELERATES("66666 of 66666"), .needs = "time")
 {
     for (int i = 0; i < 100000; i++) {
         MPI_Comm comm;
@@ -122,7 +122,7 @@ CASE(churn, .ranks = 2, ACCELERATES("100000 of 100000"), .needs = "time")
     }
 }
 
-CASE(intercommunicator, .ranks = 3, ACCELERATES("2 of 3"))
+CASE(intercommunicator, .ranks = 3, ACCELERATES("2 of 4"))
 {
     MPI_Comm half, inter, merged;
     MPI_Comm_split(WORLD, rank % 2, 0, &half);

@@ -90,7 +90,7 @@ CASE(persistent_request_completed_through_a_copy, .ranks = 2, ACCELERATES("1 of 
     EXPECT(MPI_Request_free(&persistent) == MPI_SUCCESS);
 }
 
-CASE(communicators_made_and_freed_behind_our_back, .ranks = 2, ACCELERATES("40 of 60"))
+CASE(communicators_made_and_freed_behind_our_back, .ranks = 2, ACCELERATES("40 of 40"))
 {
     for (int round = 0; round < 20; round++) {
         MPI_Comm comm;

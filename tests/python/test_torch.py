@@ -190,7 +190,7 @@ def test_timeouts_and_abort(tmp_path):
             work = dist.all_reduce(torch.ones(1), group=hasty, async_op=True)
             with pytest.raises(TimeoutError, match="still active"):
                 work.wait(timedelta(milliseconds=10))
-            with pytest.raises(RuntimeError, match="waited 2 s for world rank 1 in allreduce"):
+            with pytest.raises(RuntimeError, match="timeout of 2 s, waiting for world rank 1 in allreduce"):
                 work.get_future().wait()
             dist.distributed_c10d._abort_process_group(doomed)
         else:

@@ -1,10 +1,13 @@
 # shellcheck shell=bash
 # Ranks that die, stall, leave or never come, and other users.
 leaves_nothing() {
-    local before
-    before=$(ls -A /dev/shm)
-    "$@"
-    [[ $(ls -A /dev/shm) == "$before" ]] && ! grep '@shmcoll\.' /proc/net/unix
+    if ! unshare --mount --net true 2>/dev/null; then
+        "$@"
+        ! compgen -G '/dev/shm/*shmcoll*'
+        return
+    fi
+    # shellcheck disable=SC2016 # in namespaces of its own, where no other job shows
+    unshare --mount --net sh -ec 'mount -t tmpfs none /dev/shm; "$@"; [ -z "$(ls -A /dev/shm)" ]; ! grep @shmcoll /proc/net/unix' sh "$@"
 }
 
 alone() { "${@:3}"; }

@@ -15,7 +15,7 @@ links_with_pkg_config() {
     local flags
     read -ra flags <<<"$(PKG_CONFIG_PATH=$WORK/tree/lib/pkgconfig pkg-config --cflags --libs shmcoll)"
     "$@" -Wall -Wextra -Wpedantic -Werror examples/hello.c -x none "${flags[@]}" -o "$WORK/hello"
-    prints 0 'sum of 3 ranks is 3' env LD_LIBRARY_PATH="$tree/lib" "$tree/bin/shmcoll" launch -n 3 "$WORK/hello"
+    prints 0 'sum of 3 ranks is 3' "$tree/bin/shmcoll" launch -n 3 "$WORK/hello"
 }
 
 links_statically() {
@@ -37,10 +37,17 @@ CMAKE
     "$WORK/project/build/hello"
 }
 
+loads_as_a_module() {
+    make -s BUILD="$BUILD" install PREFIX="$WORK/site-wide"
+    eval "$(modulecmd sh load "$WORK/site-wide/share/modulefiles/shmcoll/"*)"
+    prints 0 'accelerated 2 of 2' env SHMCOLL_REPORT=1 mpiexec.openmpi -n 2 "$BUILD/tests/openmpi/cases" plain
+}
+
 exports_only_its_names() {
     silent sh -c "nm -D --defined-only '$tree/lib/libshmcoll.so' | grep -Ev 'shmcoll_.*@@SHMCOLL_0|A SHMCOLL_0'; true"
     silent sh -c "nm -g --defined-only '$tree/lib/libshmcoll.a' | grep ' ' | grep -v ' shmcoll_'; true"
     silent sh -c "nm -D --defined-only '$tree/lib/libshmcoll-mpich.so' | grep -Ev ' (P?MPIX?|shmcoll)_'; true"
+    silent sh -c "ldd '$tree/lib/libshmcoll-mpi.so' | grep -Ev 'libc\.|libdl\.|ld-linux|vdso'; true"
     silent sh -c "ldd '$tree/lib/libshmcoll-openmpi.so' | grep libmpi; true"
 }
 
@@ -50,5 +57,6 @@ check "the main job" prints 0 'accelerated 2 of 2' env SHMCOLL_REPORT=1 \
 check "C99 with pkg-config" links_with_pkg_config cc -std=c99
 check "C++ with pkg-config" links_with_pkg_config clang++ -x c++
 check "static linking" links_statically
+check "the module file" loads_as_a_module
 check "CMake" links_with_cmake
 check "exports" exports_only_its_names

@@ -12,7 +12,8 @@ accelerates() { prints 0 "^shmcoll: accelerated $1 collective calls" "${@:2}"; }
 all_accelerated() {
     "$@" >"$WORK/counted" 2>"$WORK/report" || { cat "$WORK/report" && return 1; }
     tail -n 3 "$WORK/counted" "$WORK/report"
-    grep -qxF "$(grep '^shmcoll: accelerated' "$WORK/counted")" "$WORK/report"
+    grep -q '^shmcoll: accelerated' "$WORK/counted"
+    grep '^shmcoll: ' "$WORK/counted" | while read -r line; do grep -qxF "$line" "$WORK/report"; done
 }
 
 fortran() {
@@ -32,18 +33,42 @@ one_rank_differs() {
 }
 
 profilers_stack() {
-    local includes library=$BUILD/lib/libshmcoll-$family.so
+    local includes library=$BUILD/lib/libshmcoll-mpi.so
     read -ra includes <<<"$(scripts/mpi-flags includes "$mpicc")"
     cc -O2 -D_GNU_SOURCE -shared -fPIC "${includes[@]}" tests/special/profiler.c -o "$WORK/profiler.so"
     accelerates '2 of 2' under 2 LD_PRELOAD="$WORK/profiler.so:$library" "$programs/cases" plain
     accelerates '2 of 2' under 2 env -u OMPI_COMM_WORLD_LOCAL_SIZE -u MPI_LOCALNRANKS \
         LD_PRELOAD="$library:$WORK/profiler.so" "$programs/cases" plain
-    prints 0 'profiler saw a barrier' under 2 SHMCOLL_DISABLE=barrier \
+    prints 0 'profiler saw a barrier' under 2 LD_PRELOAD="$library:$WORK/profiler.so" "$programs/cases" plain
+    prints fails ' 2 calls differed' under 2 SHMCOLL_VERIFY=fail SPOIL_RESULTS=1 \
         LD_PRELOAD="$library:$WORK/profiler.so" "$programs/cases" plain
     prints 0 'allreduce differs from the host' under 2 SHMCOLL_VERIFY=on SPOIL_RESULTS=1 \
         LD_PRELOAD="$library:$WORK/profiler.so" "$programs/cases" plain
     prints 0 ' 1 calls differed' "$mpiexec" -n 1 env SHMCOLL_VERIFY=on "$SHMCOLL" run "$programs/cases" plain \
         : -n 1 env SHMCOLL_VERIFY=on SPOIL_RESULTS=1 LD_PRELOAD="$library:$WORK/profiler.so" "$programs/cases" plain
+}
+
+writes_json() {
+    silent "$mpiexec" -n 3 env SHMCOLL_REPORT_FILE="$WORK/report.json" "$SHMCOLL" run "$programs/site" the_report_names_a_late_rank
+    /usr/bin/python3 -c 'import json, sys
+report = json.load(open(sys.argv[1]))
+row, = report["collectives"]
+assert (report["ranks"], report["latest_rank"], row["algorithms"]) == (3, 2, {"tree": 1}), report
+assert report["wall_ns"] > row["waiting_ns"] > row["moving_ns"], report' "$WORK/report.json"
+}
+
+beside_stubs() {
+    cc -O2 -shared -fPIC tests/special/stubs.c -o "$WORK/stubs.so"
+    cc -O2 -shared -fPIC -DWHOLE tests/special/stubs.c -o "$WORK/unknown.so"
+    silent "$SHMCOLL" run /usr/bin/python3 tests/mpi/stubs.py "$WORK/stubs.so"
+    prints 0 'not accelerated: .*unknown.so is not of' "$SHMCOLL" run /usr/bin/python3 tests/mpi/stubs.py "$WORK/unknown.so"
+    accelerates '2 of 2' under 2 "$SHMCOLL" run /usr/bin/python3 tests/mpi/stubs.py "$WORK/stubs.so" beside
+}
+
+# A name that the front does not export would never be called.
+exports_every_entry() {
+    diff <(nm -D "$BUILD/lib/libshmcoll-mpi.so" | sed -En 's/.* T MPIX?_//p' | sort -u) \
+        <(nm "$BUILD/lib/libshmcoll-openmpi.so" | sed -En 's/_extension$//; s/.* serve_([A-Z]\w*)$/\1/p' | sort -u)
 }
 
 tunes() {
@@ -75,7 +100,7 @@ test_mpi() {
         "$SHMCOLL" run "$programs/random" 40 60000 2
     check "derived datatypes" all_accelerated ranks 2 datatypes 1000
     check "a healthy run is silent" silent "$mpiexec" -n 2 "$SHMCOLL" run "$programs/cases" plain
-    for name in cases guest neighbours; do
+    for name in cases guest neighbours site; do
         registered "$programs/$name" "$family time ${NO_ARGUMENT_CHECKS:-checks}" preloaded
     done
     # The shell keeps the launcher from seeing the death, and so from ending the job for us.
@@ -86,17 +111,18 @@ test_mpi() {
         "SHMCOLL_ALGORITHM= Allreduce : Rabenseifner " "$SHMCOLL" run "$programs/cases" plain
     check "verify mode" prints 0 ' 0 calls differed' under 2 SHMCOLL_VERIFY=1 SHMCOLL_MPI="$family" \
         "$SHMCOLL" bench -t 1ms -s 8,100k
+    check "the report as JSON" writes_json
     check "tune" tunes
-    check "a GPU on one rank" with_fake_gpu /dev/dxg 'may be on a GPU'
+    check "a GPU on one rank" with_fake_gpu /dev/dxg 'not accelerated: a rank can reach a GPU'
     check "a GPU runtime with no device" with_fake_gpu none 'accelerated 2 of 2'
     check "a rank without the preload" one_rank_differs 0 'rank 1 runs without shmcoll' ''
-    check "and an unknown launcher" one_rank_differs fails 'every rank needs the preload' '' \
-        env -u OMPI_COMM_WORLD_LOCAL_SIZE -u MPI_LOCALNRANKS
+    check "and no roll call on the node" one_rank_differs 0 'rank 1 runs without shmcoll' '' \
+        env -u OMPI_COMM_WORLD_LOCAL_SIZE -u MPI_LOCALRANKID
     check "conflicting settings" one_rank_differs 0 'SHMCOLL_RADIX is 4 on rank 1' "SHMCOLL_RADIX=4 $SHMCOLL run"
     check "set-up fails on one rank" one_rank_differs 0 'ulimit -f.*all calls go to the host' \
         "$SHMCOLL run" prlimit --fsize=100000000
     check "profilers stack, and verify mode sees a spoilt result" profilers_stack
-    check "a script" accelerates '2 of 2' under 2 SHMCOLL_MPI="$family" "$SHMCOLL" run sh -c "ls / && $programs/cases plain"
+    check "a script" accelerates '2 of 2' under 2 "$SHMCOLL" run sh -c "ls / && $programs/cases plain"
     check "run keeps the exit status" prints 7 'libm.so.6:.*libshmcoll' env LD_PRELOAD=libm.so.6 \
         "$SHMCOLL" run --mpi "$family" sh -c 'printenv LD_PRELOAD; exit 7'
     check "shmcoll_mpi.h" under 3 "$programs/beside" 40 20000 1
@@ -121,13 +147,19 @@ fi
 for rank in 0 1; do
     check "each failing call of MPI_Init on rank $rank" each_call_of_init_fails $rank
 done
-check "the wrong family" prints fails 'needs libshmcoll-mpich.so' \
-    under 2 LD_PRELOAD="$BUILD/lib/libshmcoll-openmpi.so" "$programs/cases" plain
-check "no two ranks share a node" prints 0 'no two ranks share a node' \
+check "a rank without the preload, under an unknown launcher" one_rank_differs fails 'every rank needs the preload' '' \
+    env -u MPI_LOCALNRANKS
+check "another family passes through" silent under 2 LD_PRELOAD="$BUILD/lib/libshmcoll-openmpi.so" "$programs/cases" plain
+check "and run says so" prints 0 'not accelerated: .* leave out --mpi' under 2 "$SHMCOLL" run --mpi openmpi "$programs/cases" plain
+check "a site's preload before a user's" accelerates '2 of 2' \
+    under 2 LD_PRELOAD="$BUILD/lib/libshmcoll-mpi.so:$BUILD/lib/libshmcoll-mpich.so" "$programs/cases" plain
+check "every entry is exported" exports_every_entry
+check "no two ranks share a node" prints 0 'not accelerated: no two ranks share a node' \
     under 2 MPIR_CVAR_NOLOCAL=1 "$SHMCOLL" run "$programs/cases" plain
 test_mpi openmpi mpiexec.openmpi mpicc.openmpi mpifort.openmpi
 check "an exported preload" prints 0 'accelerated 2 of 2' env SHMCOLL_REPORT=1 \
     LD_PRELOAD="$BUILD/lib/libshmcoll-openmpi.so" mpiexec.openmpi -n 2 "$programs/cases" plain
 check "spawn and merge" prints 0 'another MPI_COMM_WORLD' env OMPI_MCA_btl=self,tcp \
     OMPI_MCA_btl_tcp_if_include=lo SHMCOLL_REPORT=1 mpiexec.openmpi -n 2 "$SHMCOLL" run "$programs/cases" spawn
+check "stubs and unknown MPIs pass through" beside_stubs
 check mpi4py accelerates '8 of 8' under 3 "$SHMCOLL" run /usr/bin/python3 tests/mpi/bindings.py

@@ -34,6 +34,13 @@ for name in "guest calls_beside_a_pending_idup:21" "guest root_cannot_run_far_ah
 done
 check "alltoallv after running ahead" reports "accelerated 256 of 256" openmpi 2,2 \
     "$SHMCOLL" run "$programs/cases" alltoallv_after_running_ahead
+# shellcheck disable=SC2016
+for family in openmpi mpich; do
+    check "$family, a node without the preload" reports 'accelerated 0 of 2' "$family" 3,2 SHMCOLL_JOIN_TIMEOUT=4 sh -c \
+        '[ "$(hostname)" = host1 ] && exec "$@"; exec "$0" run "$@"' "$SHMCOLL" "$BUILD/tests/$family/cases" plain
+done
+check "the full report" reports 'spent [2-9][0-9][.0-9]*% waiting' openmpi 2,1 SHMCOLL_REPORT=full \
+    "$SHMCOLL" run "$programs/site" the_report_names_a_late_rank
 check "one rank a node" tests/hosts openmpi 1,1,1 "$programs/beside" 60 50000 3 1
 for placement in packed spread; do
     check "two $placement leaders on 3+2+4" tests/hosts openmpi 3,2,4 \

@@ -18,9 +18,10 @@ int bench_command(int argc, char **argv);
 PRINTF(2) int usage_error(const char *command, const char *format, ...);
 /* Returns, with an exit status, only if the program cannot be run. */
 int execute(char **argv);
-/* The FAMILY_ of the MPI that a program uses, or FAMILY_AUTO if nothing tells. NULL is allowed. */
-int detect_family(char **argv);
+/* A FAMILY_, which is FAMILY_AUTO if the launcher does not tell. */
+int family_of_launcher(void);
+bool holds_its_own_mpi(const char *program);
 /* Finds a family's file, relative to this executable. `pattern` has one %s, for the family. */
 bool find_family_file(const char *pattern, int family, char path[PATH_MAX]);
-/* Puts the family's interposer in LD_PRELOAD. */
+/* Puts the family's interposer in LD_PRELOAD; for FAMILY_AUTO, the one that serves them all. */
 bool preload_family(int family);

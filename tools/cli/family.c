@@ -1,15 +1,12 @@
-/* Tells which MPI a program uses, and finds what we built for it. */
+/* Finds what we built for MPI programs, and preloads it. */
 #include "cli/cli.h"
 
-#include <dlfcn.h>
 #include <fcntl.h>
 #include <limits.h>
-#include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/auxv.h>
-#include <sys/wait.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 static bool find_on_path(const char *program, char *path, size_t room)
@@ -27,62 +24,26 @@ static bool find_on_path(const char *program, char *path, size_t room)
     return false;
 }
 
-static int family_of_soname(const char *line)
-{
-    static const struct {
-        const char *soname;
-        int family;
-    } known[] = {
-        { "libmpi_abi.so", FAMILY_MPIABI }, { "libmpi.so.40 ", FAMILY_OPENMPI },
-        { "libmpi.so.12 ", FAMILY_MPICH },  { "libmpi.so.0 ", FAMILY_MPICH },
-        { "libmpich.so", FAMILY_MPICH },
-    };
-    for (size_t i = 0; i < LENGTH(known); i++)
-        if (strstr(line, known[i].soname))
-            return known[i].family;
-    return FAMILY_AUTO;
-}
-
-/* Asks the dynamic loader what it would load. That runs none of the program's code. */
-static int family_of_executable(const char *program)
+/* It names PMPI_Init, but no library that would have it. */
+bool holds_its_own_mpi(const char *program)
 {
     char path[PATH_MAX];
-    Dl_info loader;
-    int ends[2], family = FAMILY_AUTO;
-    if (!find_on_path(program, path, sizeof path) || !dladdr((void *)getauxval(AT_BASE), &loader) ||
-        pipe2(ends, O_CLOEXEC) != 0)
-        return FAMILY_AUTO;
-    posix_spawn_file_actions_t actions;
-    posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
-    posix_spawn_file_actions_adddup2(&actions, ends[1], STDERR_FILENO);
-    char *real = realpath(path, NULL); /* for $ORIGIN */
-    char *arguments[] = { (char *)loader.dli_fname, (char *)"--list", real ? real : path, NULL };
-    pid_t child;
-    const bool spawned = !posix_spawn(&child, loader.dli_fname, &actions, NULL, arguments, environ);
-    posix_spawn_file_actions_destroy(&actions);
-    free(real);
-    close(ends[1]);
-    FILE *listing = fdopen(ends[0], "r");
-    for (char line[PATH_MAX]; listing && fgets(line, sizeof line, listing);)
-        if (family == FAMILY_AUTO)
-            family = family_of_soname(line);
-    if (listing)
-        fclose(listing);
-    if (spawned)
-        waitpid(child, NULL, 0);
-    return family;
+    const int fd = find_on_path(program, path, sizeof path) ? open(path, O_RDONLY | O_CLOEXEC) : -1;
+    if (fd < 0)
+        return false;
+    const size_t bytes = (size_t)lseek(fd, 0, SEEK_END);
+    char *file = mmap(NULL, bytes, PROT_READ, MAP_PRIVATE, fd, 0);
+    close(fd);
+    if (file == MAP_FAILED)
+        return false;
+    const bool holds = !strncmp(file, "\177ELF", 4) && !memmem(file, bytes, "\0libmpi", 7) &&
+                       memmem(file, bytes, "PMPI_Init", 9);
+    munmap(file, bytes);
+    return holds;
 }
 
-/* A script or an interpreter loads its MPI later, so then we go by who launched it. */
-int detect_family(char **argv)
+int family_of_launcher(void)
 {
-    /* Wrappers such as env, numactl and gdb have the program among their first arguments. */
-    for (int i = 0; argv && argv[i] && i < 8; i++) {
-        const int family = family_of_executable(argv[i]);
-        if (family != FAMILY_AUTO)
-            return family;
-    }
     if (getenv("OMPI_COMM_WORLD_SIZE"))
         return FAMILY_OPENMPI;
     return getenv("MPI_LOCALNRANKS") ? FAMILY_MPICH : FAMILY_AUTO;
@@ -90,7 +51,8 @@ int detect_family(char **argv)
 
 bool find_family_file(const char *pattern, int family, char path[PATH_MAX])
 {
-    const char *name = setting_specs[SET_MPI].choices[family], *mark = strstr(pattern, "%s");
+    const char *name = family == FAMILY_AUTO ? "mpi" : setting_specs[SET_MPI].choices[family];
+    const char *mark = strstr(pattern, "%s");
     char self[PATH_MAX], wanted[2 * PATH_MAX];
     if (!realpath("/proc/self/exe", self)) {
         say("cannot find this executable: /proc is not mounted");

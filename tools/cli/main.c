@@ -13,8 +13,7 @@ static const struct command {
 } commands[] = {
     { "run", run_command, "[--mpi FAMILY] PROGRAM [ARGUMENT...]",
       "Run an MPI program with its collectives accelerated",
-      "  --mpi FAMILY   openmpi, mpich or mpiabi, where the program and launcher do not tell\n",
-      "mpirun -n 64 shmcoll run ./app" },
+      "  --mpi FAMILY   serve only openmpi, mpich or mpiabi\n", "mpirun -n 64 shmcoll run ./app" },
     { "launch", launch_command, "-n RANKS [--keep-going] [--no-bind] PROGRAM [ARGUMENT...]",
       "Start the ranks of a program that uses the direct API",
       "  -n RANKS       how many, from 1 to 1024\n"
@@ -28,7 +27,7 @@ static const struct command {
       "  --markdown     print only the reference table of settings\n",
       "SHMCOLL_RADIX=4 shmcoll info -n 16" },
     { "status", status_command, "[--json] [--watch[=SECONDS]]",
-      "Show what your live ranks are doing, and whom they wait for",
+      "Show what your live ranks, or for root all users', are doing",
       "  --json         one JSON array for each look\n"
       "  --watch        look again every second, or as often as given\n",
       "shmcoll status --watch" },

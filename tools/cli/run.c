@@ -1,4 +1,5 @@
 /* `shmcoll run`, and the two commands that run our own MPI program the same way. */
+#include "base/launcher.h"
 #include "cli/cli.h"
 
 #include <getopt.h>
@@ -12,13 +13,11 @@ static void stay_quiet(const char *message)
     (void)message; /* the preloaded library will say it */
 }
 
-static int choose_family(int family, char **program)
+static const struct settings *quiet_settings(void)
 {
-    struct settings settings;
+    static struct settings settings;
     settings_read(&settings, environ, stay_quiet);
-    if (family == FAMILY_AUTO)
-        family = (int)settings.value[SET_MPI];
-    return family == FAMILY_AUTO ? detect_family(program) : family;
+    return &settings;
 }
 
 int run_command(int argc, char **argv)
@@ -36,18 +35,23 @@ int run_command(int argc, char **argv)
         return usage_error("run", "no program to run");
     if (strchr(*program, '/') && access(*program, X_OK) != 0)
         return execute(program);
-    if ((family = choose_family(family, program)) == FAMILY_AUTO)
-        return usage_error("run",
-                           "cannot tell which MPI %s uses: start it with mpirun, or give "
-                           "--mpi openmpi, mpich or mpiabi",
-                           *program);
+    const struct settings *settings = quiet_settings();
+    if (settings->source[SET_REPORT] == FROM_DEFAULT || settings->value[SET_REPORT]) {
+        setenv("SHMCOLL_RUN", "1", 1);
+        if (launcher_world_rank() <= 0 && holds_its_own_mpi(*program))
+            say("this job is not accelerated: %s has its MPI linked in; link it to the shared "
+                "library",
+                *program);
+    }
+    family = family == FAMILY_AUTO ? (int)settings->value[SET_MPI] : family;
     return preload_family(family) ? execute(program) : 1;
 }
 
 int bench_command(int argc, char **argv)
 {
     char program[PATH_MAX];
-    const int family = choose_family(FAMILY_AUTO, NULL);
+    const int chosen = (int)quiet_settings()->value[SET_MPI];
+    const int family = chosen == FAMILY_AUTO ? family_of_launcher() : chosen;
     if (family == FAMILY_AUTO)
         return usage_error(argv[0], "start this with mpirun, or set SHMCOLL_MPI under srun");
     if (!find_family_file("shmcoll/bench-%s", family, program) || !preload_family(family))

@@ -1,4 +1,4 @@
-/* `shmcoll status`: maps the user's live segments read-only, through /proc, and describes them. */
+/* `shmcoll status`: maps live segments read-only, through /proc, and describes them. */
 #include "cli/cli.h"
 #include "shm/channel.h"
 
@@ -13,6 +13,7 @@
 #include <unistd.h>
 
 struct row {
+    uid_t user;
     int job, rank, pid, cpu, node, awaited;
     const char *state;
     double beat_age, waited;
@@ -50,7 +51,10 @@ static double seconds_since(uint64_t then)
 /* Of the calls that the rank is inside, describes the one that has waited longest. */
 static void find_call(const struct segment *segment, int rank, struct row *row)
 {
-    for (uint32_t index = 0; index < load_acquire(&segment->header->boards); index++) {
+    const size_t room = segment->geometry.spares_start - segment->geometry.boards_start;
+    const size_t boards = min_size(min_size(load_acquire(&segment->header->boards), MAX_BOARDS),
+                                   room / segment->geometry.board);
+    for (uint32_t index = 0; index < boards; index++) {
         const struct board *board =
             (struct board *)((char *)segment->header + board_offset(segment, index));
         const uint64_t call = load_acquire(&board->entered), across = load_relaxed(&board->across);
@@ -74,19 +78,21 @@ static void find_call(const struct segment *segment, int rank, struct row *row)
 
 static void print_json(const struct row *row, bool first)
 {
-    printf("%s\n {\"job\": %d, \"rank\": %d, \"pid\": %d, \"state\": \"%s\", \"cpu\": %d, "
+    printf("%s\n {\"job\": %d, \"uid\": %u, \"rank\": %d, \"pid\": %d, \"state\": \"%s\", \"cpu\": "
+           "%d, "
            "\"numa_node\": %d, \"heartbeat_age\": %.3f, \"collective\": \"%s\", \"call\": %" PRIu64
            ", \"waited\": %.3f, \"waiting_for\": %d}",
-           first ? "" : ",", row->job, row->rank, row->pid, row->state, row->cpu, row->node,
-           row->beat_age, row->collective.text, row->call, row->waited, row->awaited);
+           first ? "" : ",", row->job, row->user, row->rank, row->pid, row->state, row->cpu,
+           row->node, row->beat_age, row->collective.text, row->call, row->waited, row->awaited);
 }
 
 static void print_text(const struct row *row, bool first)
 {
     if (first)
-        puts("     job  rank      pid state     cpu numa  heartbeat  doing");
-    printf("%8d %5d %8d %-8s %4d %4d %8.2f s  %s", row->job, row->rank, row->pid, row->state,
-           row->cpu, row->node, row->beat_age, row->call ? row->collective.text : "no collective");
+        puts("     job      uid  rank      pid state     cpu numa  heartbeat  doing");
+    printf("%8d %8u %5d %8d %-8s %4d %4d %8.2f s  %s", row->job, row->user, row->rank, row->pid,
+           row->state, row->cpu, row->node, row->beat_age,
+           row->call ? row->collective.text : "no collective");
     if (row->call)
         printf(", call %" PRIu64, row->call);
     if (row->awaited != NOBODY)
@@ -94,7 +100,7 @@ static void print_text(const struct row *row, bool first)
     putchar('\n');
 }
 
-static void list_ranks(struct listing *listing, const struct segment *segment)
+static void list_ranks(struct listing *listing, const struct segment *segment, uid_t user)
 {
     static const char *const states[] = {
         "absent", "joining", "alive", "left", "dead", "expelled"
@@ -103,7 +109,8 @@ static void list_ranks(struct listing *listing, const struct segment *segment)
     for (int rank = 0; rank < segment->size; rank++) {
         const struct member *member = segment_member(segment, rank);
         const uint32_t state = load_acquire(&member->state);
-        struct row row = { .job = segment_member(segment, 0)->pid,
+        struct row row = { .user = user,
+                           .job = segment_member(segment, 0)->pid,
                            .rank = state == ABSENT ? rank : member->world_rank,
                            .pid = member->pid,
                            .cpu = state == ALIVE ? current_cpu(member->pid) : -1,
@@ -130,7 +137,8 @@ static bool is_new_segment(struct listing *listing, const char *path, struct sta
     char target[64] = "";
     if (readlink(path, target, sizeof target - 1) < 0 ||
         strcmp(target, "/memfd:" SEGMENT_NAME " (deleted)") != 0 || stat(path, file) != 0 ||
-        file->st_uid != geteuid() || (size_t)file->st_size < sizeof(struct segment_header) ||
+        (geteuid() != 0 && file->st_uid != geteuid()) ||
+        (size_t)file->st_size < sizeof(struct segment_header) ||
         listing->jobs == LENGTH(listing->seen))
         return false;
     for (int job = 0; job < listing->jobs; job++)
@@ -140,19 +148,36 @@ static bool is_new_segment(struct listing *listing, const char *path, struct sta
     return true;
 }
 
+/* Root reads what any user has written, so nothing in it may lead outside the file. */
+static bool is_sound(const struct segment *segment, int fd, const struct stat *file)
+{
+    const struct geometry *geometry = &segment->geometry;
+    const int seals = fcntl(fd, F_GET_SEALS);
+    return seals > 0 && seals & F_SEAL_SHRINK && segment->size > 0 &&
+           segment->size <= SHMCOLL_MAX_RANKS && geometry->spares_start <= (size_t)file->st_size &&
+           geometry->boards_start <= geometry->spares_start &&
+           geometry->boards_start >=
+               sizeof(struct segment_header) + (size_t)segment->size * sizeof(struct member) &&
+           geometry->board >= sizeof(struct board) && geometry->board % CACHE_LINE == 0 &&
+           geometry->boards_start % CACHE_LINE == 0;
+}
+
 static void list_job(struct listing *listing, const char *path)
 {
     struct stat file;
-    const int fd = is_new_segment(listing, path, &file) ? open(path, O_RDONLY | O_CLOEXEC) : -1;
+    const int fd =
+        is_new_segment(listing, path, &file) ? open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK) : -1;
     if (fd < 0)
         return;
     struct segment segment = { 0 };
-    const size_t bytes = segment_describe(&segment, fd) ? 0 : segment.geometry.spares_start;
+    const size_t bytes = segment_describe(&segment, fd) || !is_sound(&segment, fd, &file)
+                             ? 0
+                             : segment.geometry.spares_start;
     segment.header = mmap(NULL, bytes, PROT_READ, MAP_SHARED, fd, 0);
     close(fd);
     if (segment.header == MAP_FAILED)
         return;
-    list_ranks(listing, &segment);
+    list_ranks(listing, &segment, file.st_uid);
     munmap(segment.header, bytes);
 }
 

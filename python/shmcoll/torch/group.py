@@ -36,13 +36,12 @@ _BCAST: _Forms = (
 
 def _op(opts: Any) -> str:
     """Takes options, or as PyTorch's own groups do, just the operation."""
-    if opts is None:
-        return "sum"
     op = getattr(opts, "reduceOp", opts)
+    op = getattr(op, "op", op)
     try:
-        return _OPS[int(getattr(op, "op", op))]
+        return "sum" if op is None else _OPS[op.value]
     except KeyError:
-        raise ArgumentError(f"shmcoll has no {getattr(op, 'op', op)}") from None
+        raise ArgumentError(f"shmcoll has no {op}") from None
 
 
 def _root(opts: Any) -> int:
@@ -50,7 +49,7 @@ def _root(opts: Any) -> int:
 
 
 def _only(tensors: Any) -> Any:
-    if isinstance(tensors, Tensor):
+    if type(tensors) is not list and isinstance(tensors, Tensor):  # the second test is slow
         return tensors
     if len(tensors) != 1:
         raise ArgumentError(f"shmcoll takes one tensor a rank, not {len(tensors)}")

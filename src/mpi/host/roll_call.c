@@ -2,7 +2,7 @@
  * Finds ranks without the preload, using no MPI. Each of ours binds an abstract socket before
  * MPI_Init, which as a rule no rank leaves before all have entered. Where it does not synchronise,
  * ranks may see different things, so the first to finish decides for all. It covers one-node jobs
- * under the usual launchers; elsewhere the handshake's watchdog ends the job with a message.
+ * under the usual launchers; census.c covers others.
  */
 #include "base/launcher.h"
 #include "mpi/interposer.h"
@@ -44,11 +44,15 @@ static bool use_name(int name, bool take)
 
 void roll_call_answer(void)
 {
-    if (launcher.name) /* a profiler's MPI_Init calls our PMPI_Init */
+    static bool answered; /* a profiler's MPI_Init calls our PMPI_Init */
+    if (answered)
         return;
+    answered = true;
     launcher = launcher_identify();
-    if (launcher.starts_mpi)
+    if (launcher.name)
         use_name(launcher.rank, true);
+    if (!launcher.name || launcher.size != launcher.world_size)
+        census_answer();
 }
 
 /* The first rank that has not answered within the grace, or -1. */
@@ -84,7 +88,7 @@ static enum attendance await_verdict(void)
  */
 enum attendance roll_call_take(int world_size)
 {
-    if (!launcher.starts_mpi || launcher.size != world_size)
+    if (!launcher.name || launcher.size != world_size || launcher.world_size != world_size)
         return NOBODY_KNOWS;
     const int absent = find_absent();
     const enum attendance verdict = await_verdict();

@@ -159,10 +159,9 @@ static void adopt_child(MPI_Comm parent_handle, MPI_Comm child, struct recipe re
         adopt(child, IN_CONSTRUCTOR);
 }
 
-INTERPOSE_AS(MPIX_, Comm_revoke, true, (MPI_Comm comm), (comm))
+INTERPOSE_AS(MPIX_, Comm_revoke, SERVES_ALL, (MPI_Comm comm), (comm))
 {
-    const int code =
-        host_has("PMPIX_Comm_revoke") ? HOST(Comm_revoke)(comm) : MPI_ERR_UNSUPPORTED_OPERATION;
+    const int code = HOST(Comm_revoke)(comm);
     shmcoll_comm *state = map_get(&comm_map, (uintptr_t)comm);
     if (code == MPI_SUCCESS && state == interposer.alone && state)
         remember(comm, as_state(SETUP_FAILED));
@@ -171,17 +170,16 @@ INTERPOSE_AS(MPIX_, Comm_revoke, true, (MPI_Comm comm), (comm))
     return code;
 }
 
-INTERPOSE_AS(MPIX_, Comm_shrink, true, (MPI_Comm comm, MPI_Comm *child), (comm, child))
+INTERPOSE_AS(MPIX_, Comm_shrink, SERVES_ALL, (MPI_Comm comm, MPI_Comm *child), (comm, child))
 {
-    const int code = host_has("PMPIX_Comm_shrink") ? HOST(Comm_shrink)(comm, child)
-                                                   : MPI_ERR_UNSUPPORTED_OPERATION;
+    const int code = HOST(Comm_shrink)(comm, child);
     if (code == MPI_SUCCESS)
         adopt_child(comm, *child, (struct recipe){ .way = BY_HOST });
     return code;
 }
 
 #define CONSTRUCTOR(name, how, parameters, arguments) \
-    INTERPOSE_AS(MPI_, name, false, (MPI_Comm comm, UNWRAP parameters MPI_Comm * child), \
+    INTERPOSE_AS(MPI_, name, 0, (MPI_Comm comm, UNWRAP parameters MPI_Comm * child), \
                  (comm, UNWRAP arguments child)) \
     { \
         const int code = HOST(name)(comm, UNWRAP arguments child); \

@@ -3,10 +3,27 @@
 
 static pthread_mutex_t alone_lock = PTHREAD_MUTEX_INITIALIZER;
 
-int decline(enum collective kind, enum form form, enum outcome outcome)
+int decline(const shmcoll_comm *comm, enum collective kind, enum form form, enum outcome outcome)
 {
-    if (interposer.attentive || outcome == NOT_INITIALISED)
-        report_count((struct call_record){ kind, form, outcome, 0, 0, NOBODY });
+    report_count((struct call_record){ kind, form, outcome, .seat = seat_in(comm) });
+    return DECLINED;
+}
+
+int decline_on(MPI_Comm handle, enum collective kind, enum form form, enum outcome outcome)
+{
+    int rank = interposer.world_rank, size = 0;
+    if (unlikely(outcome == NOT_INITIALISED))
+        store_relaxed(&interposer.has_calls_outside_init, true);
+    if (likely(!interposer.report))
+        return DECLINED;
+    if (outcome != NOT_INITIALISED && outcome != UNSUPPORTED_ARGUMENT && handle &&
+        handle != host.null_comm && !host.Comm_rank(handle, &rank))
+        host.Comm_size(handle, &size);
+    const bool is_alone = size == 1 && outcome != INTERCOMMUNICATOR;
+    report_count((struct call_record){ kind, form, outcome,
+                                       .seat = is_alone ? SEAT_ALONE
+                                               : rank   ? SEAT_OTHER
+                                                        : SEAT_FIRST });
     return DECLINED;
 }
 
@@ -28,7 +45,7 @@ static int hand_over_reduction(shmcoll_comm *comm, enum collective kind, enum fo
         return raise_code(comm, code);
     const shmcoll_status status =
         form == BLOCKING ? comm_meet(comm, signature_of_handing_over(kind)) : SHMCOLL_SUCCESS;
-    return status ? raise_status(comm, status) : decline(kind, form, UNSUPPORTED_ARGUMENT);
+    return status ? raise_status(comm, status) : decline(comm, kind, form, UNSUPPORTED_ARGUMENT);
 }
 
 /*
@@ -44,7 +61,7 @@ int reject(shmcoll_comm *comm, enum collective kind, enum form form, shmcoll_sta
                                    [FLAW_ROOT] = MPI_ERR_ROOT,
                                    [FLAW_TYPE] = MPI_ERR_TYPE };
     if (comm == interposer.alone)
-        return decline(kind, form, UNSUPPORTED_ARGUMENT);
+        return decline(comm, kind, form, UNSUPPORTED_ARGUMENT);
     if (status == SHMCOLL_SUCCESS || (status == SHMCOLL_ERR_ARGUMENT && last_flaw() == FLAW_OP))
         return hand_over_reduction(comm, kind, form, (MPI_Op)op, (MPI_Datatype)type);
     set_error("%s: %s", collective_name(kind), shmcoll_last_error());
@@ -71,25 +88,20 @@ enum outcome screen(const shmcoll_comm *comm, const struct op *op)
 int run_attentively(shmcoll_comm *comm, struct op *op)
 {
     const uint64_t *setting = interposer.job->settings->value;
-    struct call_record record = { op->kind, BLOCKING, screen(comm, op), op->bytes, 0, NOBODY };
+    struct call_record record = { op->kind, BLOCKING, screen(comm, op), seat_in(comm),
+                                  .bytes = op->bytes };
     if (record.outcome != ACCELERATED)
-        return decline(op->kind, BLOCKING, record.outcome);
-    const bool in_full = setting[SET_REPORT] == REPORT_FULL && comm != interposer.alone;
-    struct channel *channel = comm_channel(comm);
-    if (in_full) {
-        comm_drain(comm);
-        channel->awaited_writer = NOBODY;
-        record.nanoseconds = clock_now();
-    }
+        return decline(comm, op->kind, BLOCKING, record.outcome);
+    const bool is_timed =
+        interposer.report == REPORT_FULL && comm != interposer.alone && !is_empty(op->kind, op);
+    if (is_timed)
+        lateness_begin(comm, op, &record);
     const int code =
         setting[SET_VERIFY] ? verify_begin(comm, op) : run_prepared(comm, op, op->kind);
-    if (in_full) {
-        record.nanoseconds = clock_now() - record.nanoseconds;
-        if (channel->awaited_writer != NOBODY)
-            record.last_rank = peer_member(channel, channel->awaited_writer);
-    }
+    if (is_timed)
+        lateness_end(comm, &record);
     report_count(record);
-    report_algorithm(op, BLOCKING);
+    report_algorithm(comm, op, BLOCKING);
     return code;
 }
 
@@ -110,18 +122,19 @@ static int persist(enum collective kind, const struct call *call, shmcoll_comm *
         return reject(comm, kind, PERSISTENT, status, call->op, call->recv.type);
     const enum outcome outcome = screen_request(comm, kind, &op);
     if (outcome != ACCELERATED)
-        return decline(kind, PERSISTENT, outcome);
+        return decline(comm, kind, PERSISTENT, outcome);
     shmcoll_comm *own;
     shmcoll_request *request;
     status = comm_duplicate(comm, &own);
     if (status == SHMCOLL_ERR_MEMORY)
-        return decline(kind, PERSISTENT, MEMORY_CAP);
+        return decline(comm, kind, PERSISTENT, MEMORY_CAP);
     if (status ||
         (status = request_prepare_persistent(&request, kind, call, comm, own, &mpi_binding)))
         return raise_status(comm, status);
     comm_make_forgiving(own, true);
     twin_adopt(request, handle);
-    report_count((struct call_record){ kind, PERSISTENT, ACCELERATED, op.bytes, 0, NOBODY });
+    report_count(
+        (struct call_record){ kind, PERSISTENT, ACCELERATED, seat_in(comm), .bytes = op.bytes });
     return MPI_SUCCESS;
 }
 
@@ -131,7 +144,8 @@ int dispatch_persistent(enum collective kind, const struct call *call, MPI_Comm 
     shmcoll_comm *comm = comm_of(handle, kind, PERSISTENT);
     if (comm == interposer.alone)
         pthread_mutex_lock(&alone_lock);
-    const int code = is_outcome(comm)   ? decline(kind, PERSISTENT, (enum outcome)(uintptr_t)comm)
+    const int code = is_outcome(comm)
+                         ? decline_on(handle, kind, PERSISTENT, (enum outcome)(uintptr_t)comm)
                      : twin_of(request) ? MPI_SUCCESS /* a profiler has passed it on to us */
                                         : persist(kind, call, comm, *request);
     if (comm == interposer.alone)

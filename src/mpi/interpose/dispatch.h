@@ -1,6 +1,7 @@
 /* Runs an MPI collective through shared memory, or returns DECLINED. */
 #pragma once
 
+#include "mpi/interpose/report.h"
 #include "mpi/interpose/twins.h"
 #include "mpi/types/datatypes.h"
 
@@ -12,7 +13,9 @@ static inline uintptr_t mpi_type_at(const void *types, int index)
 static const struct binding mpi_binding = { MPI_IN_PLACE, datatype_shape, mpi_type_at,
                                             datatype_bind_op, false };
 
-int decline(enum collective kind, enum form form, enum outcome outcome);
+int decline(const shmcoll_comm *comm, enum collective kind, enum form form, enum outcome outcome);
+/* For a communicator that only the host knows. */
+int decline_on(MPI_Comm handle, enum collective kind, enum form form, enum outcome outcome);
 /* For a call that op_prepare did not take, or that only the host can reduce. */
 COLD int reject(shmcoll_comm *comm, enum collective kind, enum form form, shmcoll_status status,
                 uintptr_t op, uintptr_t type);
@@ -27,6 +30,7 @@ int start_alone(enum collective kind, const struct call *call, MPI_Request *hand
 int dispatch_persistent(enum collective kind, const struct call *call, MPI_Comm handle,
                         MPI_Request *request);
 
+void count_neighbours(MPI_Comm handle, int topology, int rank, int *sources, int *targets);
 /* Reads the communicator's graph. Returns `comm`, or an outcome if the host must take the call. */
 COLD void *learn_neighbourhood(shmcoll_comm *comm, MPI_Comm handle);
 
@@ -107,7 +111,7 @@ INLINE int dispatch_blocking(enum collective kind, const struct call *call, MPI_
 {
     shmcoll_comm *comm = comm_of(handle, kind, BLOCKING);
     if (unlikely(is_outcome(comm)))
-        return decline(kind, BLOCKING, (enum outcome)(uintptr_t)comm);
+        return decline_on(handle, kind, BLOCKING, (enum outcome)(uintptr_t)comm);
     struct op op;
     struct view own[2];
     struct view_store views = { own, LENGTH(own) };
@@ -154,11 +158,11 @@ INLINE int start_request(enum collective kind, const struct call *call, shmcoll_
     const enum outcome outcome = screen_request(comm, kind, &request->op);
     if (unlikely(outcome != ACCELERATED)) {
         request_release(request);
-        return decline(kind, NONBLOCKING, outcome);
+        return decline(comm, kind, NONBLOCKING, outcome);
     }
     if (unlikely(interposer.attentive))
-        report_count(
-            (struct call_record){ kind, NONBLOCKING, outcome, request->op.bytes, 0, NOBODY });
+        report_count((struct call_record){ kind, NONBLOCKING, outcome, seat_in(comm),
+                                           .bytes = request->op.bytes });
     request_start(request, kind);
     twin_publish(request, handle, fortran_writes_into_request(kind, profiled));
     return MPI_SUCCESS;
@@ -169,8 +173,8 @@ INLINE int dispatch_nonblocking(enum collective kind, const struct call *call, M
 {
     shmcoll_comm *comm = comm_of(handle, kind, NONBLOCKING);
     if (unlikely(is_outcome(comm) || !request))
-        return decline(kind, NONBLOCKING,
-                       request ? (enum outcome)(uintptr_t)comm : UNSUPPORTED_ARGUMENT);
+        return decline_on(handle, kind, NONBLOCKING,
+                          request ? (enum outcome)(uintptr_t)comm : UNSUPPORTED_ARGUMENT);
     if (unlikely(comm == interposer.alone)) {
         const struct call copy = *call; /* so that the common path never stores the arguments */
         return start_alone(kind, &copy, request, profiled);

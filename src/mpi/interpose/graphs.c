@@ -1,7 +1,7 @@
 /* A communicator's topology, as a neighbourhood. */
 #include "mpi/interpose/dispatch.h"
 
-static void count_neighbours(MPI_Comm handle, int topology, int rank, int *sources, int *targets)
+void count_neighbours(MPI_Comm handle, int topology, int rank, int *sources, int *targets)
 {
     if (topology == MPI_DIST_GRAPH) {
         host.Dist_graph_neighbors_count(handle, sources, targets, &(int){ 0 });

@@ -1,42 +1,11 @@
-/* What SHMCOLL_REPORT prints at exit: rank 0's own calls. */
-#include "mpi/interposer.h"
-#include "shm/placement.h"
+#include "mpi/interpose/report.h"
 
-#include <inttypes.h>
-#include <stdio.h>
-#include <stdlib.h>
+#include <errno.h>
 
-static const char *const reasons[OUTCOMES] = {
-    [NOT_INITIALISED] = "outside MPI_Init and MPI_Finalize",
-    [SETUP_FAILED] = "set-up failed",
-    [PRELOAD_MISSING] = "a rank lacks the preload",
-    [GPU_PRESENT] = "buffers may be on a GPU, see SHMCOLL_GPU",
-    [NOTHING_SHARED] = "no two ranks share a node",
-    [INTERCOMMUNICATOR] = "intercommunicator",
-    [FOREIGN_RANKS] = "from a session, an unseen constructor or another MPI_COMM_WORLD",
-    [NO_PROGRESS_HOOK] = "the host MPI has no progress hook",
-    [NEIGHBOURS_ELSEWHERE] = "a graph across nodes, or of one rank",
-    [MEMORY_CAP] = "SHMCOLL_MEMORY is used up",
-    [NOT_YET_SET_UP] = "communicator not set up",
-    [DISABLED] = "SHMCOLL_DISABLE",
-    [TUNED_OFF] = "the tuning file prefers the host",
-    [UNSUPPORTED_ARGUMENT] = "unsupported or erroneous argument",
-    [USER_OP_IN_BACKGROUND] = "user operation in a request",
-};
-
-static struct tally {
-    _Atomic uint64_t calls[OUTCOMES], bytes, nanoseconds;
-    struct use {
-        _Atomic(const struct algorithm *) algorithm;
-        _Atomic uint64_t calls;
-    } uses[2 * MOST_DEFAULT_CHOICES + 1]; /* within nodes, across them, and alone */
-} tallies[COLLECTIVES][FORMS];
-static _Atomic uint64_t times_last[SHMCOLL_MAX_RANKS];
-
-const char *outcome_reason(enum outcome outcome)
-{
-    return reasons[outcome];
-}
+static struct totals totals;
+static _Atomic uint64_t *waited_for; /* by world rank */
+static int world_size;
+static uint64_t began;
 
 static void add(_Atomic uint64_t *counter, uint64_t amount)
 {
@@ -44,119 +13,101 @@ static void add(_Atomic uint64_t *counter, uint64_t amount)
         atomic_fetch_add_explicit(counter, amount, memory_order_relaxed);
 }
 
-static uint64_t wanted(void)
+void report_begin(void)
 {
-    return interposer.world_rank == 0 ? settings_get()->value[SET_REPORT] : REPORT_OFF;
+    host.Comm_size(host.world, &world_size);
+    if (interposer.report == REPORT_FULL)
+        waited_for = or_abort(calloc((size_t)world_size, sizeof *waited_for));
+    began = clock_now();
 }
 
-static void count_use(struct tally *tally, const struct algorithm *algorithm)
+const struct algorithm *algorithm_numbered(size_t number)
 {
-    for (struct use *use = tally->uses; use < tally->uses + LENGTH(tally->uses); use++) {
-        const struct algorithm *listed = NULL;
-        if (atomic_compare_exchange_strong(&use->algorithm, &listed, algorithm) ||
-            listed == algorithm) {
-            add(&use->calls, 1);
+    const struct algorithm *const *lists[] = { node_algorithms, network_algorithms };
+    for (size_t i = 0; i < 2; i++)
+        for (const struct algorithm *const *each = lists[i]; *each; each++)
+            if (number-- == 0)
+                return *each;
+    return NULL;
+}
+
+void report_algorithm(const shmcoll_comm *comm, const struct op *op, enum form form)
+{
+    if (interposer.report != REPORT_FULL || seat_in(comm) != SEAT_FIRST || !op->algorithm)
+        return;
+    for (size_t number = 0; number < MOST_ALGORITHMS; number++)
+        if (algorithm_numbered(number) == op->algorithm) {
+            add(&totals.tallies[op->kind][form].uses[number], 1);
             return;
         }
-    }
-}
-
-void report_algorithm(const struct op *op, enum form form)
-{
-    if (wanted() == REPORT_FULL && op->algorithm)
-        count_use(&tallies[op->kind][form], op->algorithm);
 }
 
 void report_count(struct call_record record)
 {
-    if (!wanted())
+    struct tally *tally = &totals.tallies[record.kind][record.form];
+    if (!interposer.report)
         return;
-    struct tally *tally = &tallies[record.kind][record.form];
-    add(&tally->calls[record.outcome], 1);
-    add(&tally->bytes, record.bytes);
+    add(&totals.calls_alone, record.seat == SEAT_ALONE);
+    add(&tally->calls[record.outcome], record.seat == SEAT_FIRST);
+    add(&tally->bytes, record.seat == SEAT_FIRST ? record.bytes : 0);
     add(&tally->nanoseconds, record.nanoseconds);
-    if (record.last_rank != NOBODY)
-        add(&times_last[record.last_rank], 1);
+    add(&tally->waited, record.waited);
+    if (record.waited && record.late_rank != NOBODY)
+        add(&waited_for[record.late_rank], record.waited);
 }
 
-static void describe_pages(FILE *out, const struct segment *segment, int rank)
+/* A rank's own figures stay if that fails. */
+static void sum_over_ranks(void *counters, size_t count)
 {
-    unsigned pages[MAX_NUMA_NODES];
-    if (!placement_count(segment, rank, pages))
-        return;
-    fprintf(out, "shmcoll: pages of rank %d:", segment_member(segment, rank)->world_rank);
-    for (int node = 0; node < MAX_NUMA_NODES; node++)
-        if (pages[node])
-            fprintf(out, " %u on NUMA node %d", pages[node], node);
-    fputc('\n', out);
+    uint64_t *sums = or_abort(malloc(count * sizeof *sums));
+    if (interposer.private_world != host.null_comm &&
+        !host.Reduce(counters, sums, (int)count, MPI_UINT64_T, MPI_SUM, 0,
+                     interposer.private_world) &&
+        interposer.world_rank == 0)
+        memcpy(counters, sums, count * sizeof *sums);
+    free(sums);
 }
 
-static void describe_job(FILE *out, const struct job *job)
-{
-    int slowest = 0;
-    for (int rank = 0; rank < (wanted() == REPORT_FULL ? job->segment.size : 1); rank++) {
-        describe_pages(out, &job->segment, rank);
-        slowest = times_last[rank] > times_last[slowest] ? rank : slowest;
-    }
-    if (wanted() == REPORT_FULL) {
-        fprintf(out, "shmcoll: pieces are at most %zu KiB\n", job->segment.geometry.chunk / KIB);
-        copy_print_choices(out);
-    }
-    if (job->segment.size > 1 && !job->crowded &&
-        topology_is_hidden(&job->segment.header->topology,
-                           segment_member(&job->segment, job->segment.rank)->place))
-        fputs("shmcoll: the binding hides which ranks share a cache; bind them to cores\n", out);
-    if (times_last[slowest])
-        fprintf(out, "shmcoll: rank %d was most often last, in %" PRIu64 " calls\n",
-                segment_member(&job->segment, slowest)->world_rank, times_last[slowest]);
-}
-
-/* Returns the calls that went to the host. */
-static uint64_t print_row(FILE *out, enum collective kind, enum form form)
-{
-    const struct tally *tally = &tallies[kind][form];
-    const uint64_t accelerated = tally->calls[ACCELERATED];
-    uint64_t passed = 0;
-    for (int outcome = ACCELERATED + 1; outcome < OUTCOMES; outcome++)
-        passed += tally->calls[outcome];
-    if (accelerated + passed == 0)
-        return 0;
-    char name[32];
-    snprintf(name, sizeof name, "%s%s%s", form == NONBLOCKING ? "i" : "", collective_name(kind),
-             form == PERSISTENT ? "_init" : "");
-    fprintf(out, "shmcoll: %-28s%12" PRIu64 "%12" PRIu64, name, accelerated, passed);
-    if (wanted() == REPORT_FULL)
-        fprintf(out, "%12" PRIu64 "%12.6f", tally->bytes / max_size(accelerated, 1),
-                (double)tally->nanoseconds / (double)SECOND);
-    for (size_t i = 0; i < LENGTH(tally->uses) && tally->uses[i].algorithm; i++)
-        fprintf(out, "  %s (%" PRIu64 ")", tally->uses[i].algorithm->name, tally->uses[i].calls);
-    for (int outcome = ACCELERATED + 1; outcome < OUTCOMES; outcome++)
-        if (tally->calls[outcome])
-            fprintf(out, "  %s (%" PRIu64 ")", reasons[outcome], tally->calls[outcome]);
-    fputc('\n', out);
-    return passed;
-}
-
-void report_print(const struct job *job)
+static void print(const struct report *report, bool in_full)
 {
     char *text;
     size_t length;
-    FILE *out = wanted() ? open_memstream(&text, &length) : NULL; /* one write */
+    FILE *out = open_memstream(&text, &length); /* one write */
     if (!out)
         return;
-    fprintf(out, "shmcoll: %-28s%12s%12s%s\n", "collective", "accelerated", "to MPI",
-            wanted() == REPORT_FULL ? "  mean bytes     seconds  how, or why" : "  why");
-    uint64_t accelerated = 0, passed = 0;
-    for (enum collective kind = 0; kind < COLLECTIVES; kind++)
-        for (enum form form = 0; form < FORMS; form++) {
-            accelerated += tallies[kind][form].calls[ACCELERATED];
-            passed += print_row(out, kind, form);
-        }
-    if (job)
-        describe_job(out, job);
-    fprintf(out, "shmcoll: accelerated %" PRIu64 " of %" PRIu64 " collective calls\n", accelerated,
-            accelerated + passed);
+    report_write_text(out, report, in_full);
     fclose(out);
     fputs(text, stderr);
     free(text);
+}
+
+static void save(const struct report *report, const char *path)
+{
+    FILE *out = fopen(path, "we");
+    if (out)
+        report_write_json(out, report);
+    if (out && !ferror(out) & !fclose(out))
+        return;
+    say("cannot write SHMCOLL_REPORT_FILE=%s: %s; the report follows", path, strerror(errno));
+    print(report, true);
+}
+
+void report_end(const struct job *job)
+{
+    const struct settings *settings = settings_get();
+    struct report report = { &totals, job, NOBODY, 0 };
+    if (!interposer.report)
+        return;
+    totals.wall_nanoseconds = clock_now() - began;
+    totals.ranks = 1;
+    sum_over_ranks(&totals, sizeof totals / sizeof(uint64_t));
+    if (waited_for)
+        sum_over_ranks((void *)waited_for, (size_t)world_size);
+    for (int rank = 0; waited_for && rank < world_size; rank++)
+        if (waited_for[rank] > report.late_by)
+            report.late_by = waited_for[report.late_rank = rank];
+    if (interposer.world_rank == 0 && settings->text[SET_REPORT_FILE])
+        save(&report, settings->text[SET_REPORT_FILE]);
+    if (interposer.world_rank == 0 && settings->value[SET_REPORT])
+        print(&report, settings->value[SET_REPORT] == REPORT_FULL);
 }

@@ -1,5 +1,7 @@
 /* Joins the job in MPI_Init and leaves it in MPI_Finalize. All ranks succeed, or all fall back. */
+#include "mpi/front/front.h"
 #include "mpi/internode/transport.h"
+#include "mpi/interpose/report.h"
 #include "mpi/interpose/twins.h"
 #include "mpi/types/datatypes.h"
 #include "shm/rendezvous.h"
@@ -25,6 +27,7 @@ void host_progress(void)
 struct watchdog {
     sem_t done;
     uint64_t timeout;
+    _Atomic bool disarmed;
 };
 
 /* Counts short waits, so that a suspended job does not time out. */
@@ -33,7 +36,7 @@ static void *watch_handshake(void *argument)
     struct watchdog *watchdog = argument;
     for (uint64_t waited = 0; waited < watchdog->timeout; waited += SECOND / 10) {
         const struct timespec until = timespec_of(clock_now() + SECOND / 10);
-        if (sem_clockwait(&watchdog->done, CLOCK_MONOTONIC, &until) == 0)
+        if (sem_clockwait(&watchdog->done, CLOCK_MONOTONIC, &until) == 0 || watchdog->disarmed)
             return NULL;
     }
     say("rank %d waited %g s for the others to start shmcoll; every rank needs the preload, on "
@@ -42,22 +45,33 @@ static void *watch_handshake(void *argument)
     _exit(1);
 }
 
-/* Unlike a collective, this cannot be matched by what a rank without the preload calls. */
-static bool shake_hands(bool all_came)
+/* Unlike a collective, the handshake cannot be matched by what a rank without the preload calls. */
+static enum outcome meet(int world_size)
 {
     struct watchdog watchdog = { .timeout = settings_get()->value[SET_JOIN_TIMEOUT] };
     pthread_t thread;
+    enum attendance attendance = roll_call_take(world_size);
     sem_init(&watchdog.done, 0, 0);
-    const bool watched =
-        !all_came && thread_start(&thread, "shmcoll", watch_handshake, &watchdog) == 0;
-    const int code = host.Comm_create_group(host.world, interposer.world_group, HANDSHAKE_TAG,
-                                            &interposer.private_world);
+    const bool watched = attendance == NOBODY_KNOWS &&
+                         thread_start(&thread, "shmcoll", watch_handshake, &watchdog) == 0;
+    if (attendance == NOBODY_KNOWS)
+        attendance = census_take(world_size);
+    atomic_store(&watchdog.disarmed, attendance == ALL_CAME);
+    const int code = attendance == ONE_IS_MISSING
+                         ? MPI_SUCCESS
+                         : host.Comm_create_group(host.world, interposer.world_group, HANDSHAKE_TAG,
+                                                  &interposer.private_world);
     sem_post(&watchdog.done);
     if (watched)
         pthread_join(thread, NULL);
     sem_destroy(&watchdog.done);
-    return code == MPI_SUCCESS &&
-           host.Comm_set_errhandler(interposer.private_world, MPI_ERRORS_RETURN) == MPI_SUCCESS;
+    if (attendance == ONE_IS_MISSING)
+        return PRELOAD_MISSING;
+    roll_call_end(); /* all have shaken hands, and so have heard the verdict */
+    return code == MPI_SUCCESS && host.Comm_set_errhandler(interposer.private_world,
+                                                           MPI_ERRORS_RETURN) == MPI_SUCCESS
+               ? ACCELERATED
+               : SETUP_FAILED;
 }
 
 /* Holding the descriptor proves that memory is shared; an equal host name would not. */
@@ -125,10 +139,11 @@ static enum outcome set_up_together(int world_size)
     /* Under MAX, the lowest failing rank wins, and it alone speaks. */
     const int own_failure = status ? world_size - interposer.world_rank : 0;
     struct {
-        int failure, gpu;
-    } worst = { own_failure, gpu_in_use() };
-    if (host.Allreduce(MPI_IN_PLACE, &worst, 2, MPI_INT, MPI_MAX, interposer.private_world))
+        int failure, gpu, report;
+    } worst = { own_failure, gpu_in_use(), (int)interposer.report };
+    if (host.Allreduce(MPI_IN_PLACE, &worst, 3, MPI_INT, MPI_MAX, interposer.private_world))
         worst.failure = -1;
+    interposer.report = (unsigned)worst.report;
     if (status && worst.failure == own_failure)
         say("rank %d: %s; all calls go to the host MPI", interposer.world_rank,
             shmcoll_last_error());
@@ -192,9 +207,8 @@ static int stop(MPI_Comm self, int keyval, void *value, void *extra)
     if (job && is_inherited(job->generation))
         return MPI_SUCCESS;
     roll_call_end();
-    if (job)
-        verify_summarise();
-    report_print(job);
+    verify_summarise(job);
+    report_end(job);
     if (job) {
         comms_stop();
         twins_stop();
@@ -210,6 +224,20 @@ static int stop(MPI_Comm self, int keyval, void *value, void *extra)
     return MPI_SUCCESS;
 }
 
+static void explain(int world_size)
+{
+    if (interposer.world_rank > 0)
+        return;
+    if (interposer.inactive == GPU_PRESENT)
+        explain_idleness(
+            "a rank can reach a GPU; if no MPI buffer is on one, set SHMCOLL_GPU=ignore");
+    else if (interposer.job && world_size > 1 &&
+             comm_resolve(host.world, BLOCKING) == as_state(NOTHING_SHARED))
+        explain_idleness("no two ranks share a node; start several on each");
+    else if (settings_get()->value[SET_DISABLE] == BIT(COLLECTIVES) - 1)
+        explain_idleness("SHMCOLL_DISABLE names every collective; unset it");
+}
+
 static void set_up(void)
 {
     int world_size, keyval;
@@ -222,29 +250,39 @@ static void set_up(void)
     host.Comm_set_attr(MPI_COMM_SELF, keyval, NULL);
     host.Comm_free_keyval(&keyval);
 
-    const enum attendance attendance = roll_call_take(world_size);
-    interposer.inactive = attendance == ONE_IS_MISSING           ? PRELOAD_MISSING
-                          : !shake_hands(attendance == ALL_CAME) ? SETUP_FAILED
-                                                                 : set_up_together(world_size);
-    if (attendance == ALL_CAME) /* all have shaken hands, and so have heard the verdict */
-        roll_call_end();
+    interposer.inactive = meet(world_size);
+    if (interposer.inactive == ACCELERATED)
+        interposer.inactive = set_up_together(world_size);
     if (interposer.job)
         activate(interposer.job);
+    explain(world_size);
 }
+
+static bool started; /* a profiler's MPI_Init calls our PMPI_Init */
 
 static void start(void)
 {
-    static bool started; /* a profiler's MPI_Init calls our PMPI_Init */
+    const struct settings *settings = settings_get();
+    const uint64_t *setting = settings->value;
     if (started || !host_open())
         return;
     started = true;
-    const uint64_t *setting = settings_get()->value;
-    interposer.attentive =
-        setting[SET_REPORT] || setting[SET_DISABLE] || setting[SET_VERIFY] || setting[SET_TUNING];
+    interposer.report =
+        settings->text[SET_REPORT_FILE] ? REPORT_FULL : (unsigned)setting[SET_REPORT];
     set_up(); /* whatever may fail is asked of our own communicators, not the program's */
+    interposer.attentive =
+        interposer.report || setting[SET_DISABLE] || setting[SET_VERIFY] || setting[SET_TUNING];
+    report_begin();
 }
 
-INTERPOSE(Init, (int *argc, char ***argv), (argc, argv))
+static __attribute__((destructor)) void explain_at_exit(void)
+{
+    if (!started && interposer.has_calls_outside_init && !process_generation)
+        explain_idleness("it made its collective calls without an MPI_Init that shmcoll could see; "
+                         "sessions alone are not served");
+}
+
+INTERPOSE_AS(MPI_, Init, SERVES_ALL | GOES_FIRST, (int *argc, char ***argv), (argc, argv))
 {
     roll_call_answer();
     const int code = HOST(Init)(argc, argv);
@@ -253,8 +291,9 @@ INTERPOSE(Init, (int *argc, char ***argv), (argc, argv))
     return code;
 }
 
-INTERPOSE(Init_thread, (int *argc, char ***argv, int required, int *provided),
-          (argc, argv, required, provided))
+INTERPOSE_AS(MPI_, Init_thread, SERVES_ALL | GOES_FIRST,
+             (int *argc, char ***argv, int required, int *provided),
+             (argc, argv, required, provided))
 {
     roll_call_answer();
     const int code = HOST(Init_thread)(argc, argv, required, provided);

@@ -1,4 +1,5 @@
 #include "mpi/interpose/twins.h"
+#include "mpi/interpose/report.h"
 
 #include <stdlib.h>
 
@@ -314,7 +315,8 @@ int twin_complete(struct twin *twin, MPI_Request *handle, MPI_Status *status)
     /* Before the request can take its communicator away. */
     const int code = unlikely(request->status) ? raise_failure(request) : MPI_SUCCESS;
     if (unlikely(interposer.attentive))
-        report_algorithm(&request->op, request->persistent ? PERSISTENT : NONBLOCKING);
+        report_algorithm(request->comm, &request->op,
+                         request->persistent ? PERSISTENT : NONBLOCKING);
     if (unlikely(++twin->uses % CALLS_A_PROGRESS == 0))
         host_progress();
     request_collect(request);

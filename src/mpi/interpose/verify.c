@@ -16,7 +16,7 @@ static _Thread_local struct verification {
     struct view only; /* a one-rank v form keeps its view on the caller's stack */
     double largest_operand;
 } current;
-static _Atomic uint64_t differences;
+static _Atomic uint64_t differences, comparisons;
 
 /* How a type's numbers are compared. `epsilon` is 0 where bits must be equal. */
 struct precision {
@@ -135,6 +135,7 @@ int verify_end(int host_code)
     const struct precision precision = precision_of(&current.op);
     transfer(theirs, false);
     size_t at = 0;
+    comparisons++;
     while (at < current.bytes && agree(ours + at, theirs + at, precision))
         at += precision.bytes;
     if (at < current.bytes && atomic_fetch_add(&differences, 1) < MESSAGES)
@@ -146,12 +147,24 @@ int verify_end(int host_code)
     return host_code;
 }
 
-void verify_summarise(void)
+/* glibc goes on with the other handlers, and ends with the later status. */
+static void fail_at_exit(int status, void *generation)
 {
-    uint64_t total = differences;
-    if (!settings_get()->value[SET_VERIFY] ||
-        host.Allreduce(MPI_IN_PLACE, &total, 1, MPI_UINT64_T, MPI_SUM, interposer.private_world))
+    if (status == 0 && (uintptr_t)generation == process_generation)
+        exit(EXIT_FAILURE);
+}
+
+void verify_summarise(const struct job *job)
+{
+    const uint64_t mode = settings_get()->value[SET_VERIFY];
+    uint64_t totals[] = { differences, comparisons };
+    if (!mode || (job && host.Allreduce(MPI_IN_PLACE, totals, 2, MPI_UINT64_T, MPI_SUM,
+                                        interposer.private_world)))
         return;
     if (interposer.world_rank == 0)
-        say("over all ranks, %" PRIu64 " calls differed from the host MPI's result", total);
+        say("over all ranks, %" PRIu64 " calls differed from the host MPI's result, of %" PRIu64
+            " compared",
+            totals[0], totals[1]);
+    if (totals[0] && mode == VERIFY_FAIL && interposer.world_rank == 0)
+        on_exit(fail_at_exit, (void *)(uintptr_t)process_generation);
 }

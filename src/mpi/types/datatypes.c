@@ -75,6 +75,13 @@ static bool name_type(struct named_type type)
            map_set(&type_map, (uintptr_t)type.handle, shape);
 }
 
+/* An Open MPI that was built without Fortran lacks these, but the one that runs may have them. */
+#ifdef OPEN_MPI
+#define OPTIONAL(NAME, name) ((MPI_Datatype)host_global("ompi_mpi_" #name))
+#else
+#define OPTIONAL(NAME, name) MPI_##NAME
+#endif
+
 static bool name_types(void)
 {
     const shmcoll_type sign = SHMCOLL_INT8, unsign = SHMCOLL_UINT8, real = SHMCOLL_FLOAT,
@@ -85,18 +92,19 @@ static bool name_types(void)
         { MPI_SIGNED_CHAR, sign }, { MPI_SHORT, sign }, { MPI_INT, sign }, { MPI_LONG, sign },
         { MPI_LONG_LONG, sign }, { MPI_INT8_T, sign }, { MPI_INT16_T, sign },
         { MPI_INT32_T, sign }, { MPI_INT64_T, sign }, { MPI_AINT, sign }, { MPI_OFFSET, sign },
-        { MPI_COUNT, sign }, { MPI_INTEGER, sign }, { MPI_INTEGER1, sign }, { MPI_INTEGER2, sign },
-        { MPI_INTEGER4, sign }, { MPI_INTEGER8, sign },
+        { MPI_COUNT, sign }, { MPI_INTEGER, sign }, { OPTIONAL(INTEGER1, integer1), sign },
+        { OPTIONAL(INTEGER2, integer2), sign }, { OPTIONAL(INTEGER4, integer4), sign },
+        { OPTIONAL(INTEGER8, integer8), sign },
         { MPI_UNSIGNED_CHAR, unsign }, { MPI_UNSIGNED_SHORT, unsign }, { MPI_UNSIGNED, unsign },
         { MPI_UNSIGNED_LONG, unsign }, { MPI_UNSIGNED_LONG_LONG, unsign }, { MPI_UINT8_T, unsign },
         { MPI_UINT16_T, unsign }, { MPI_UINT32_T, unsign }, { MPI_UINT64_T, unsign },
-        { MPI_FLOAT, real }, { MPI_DOUBLE, real }, { MPI_REAL, real }, { MPI_REAL4, real },
-        { MPI_REAL8, real }, { MPI_DOUBLE_PRECISION, real },
+        { MPI_FLOAT, real }, { MPI_DOUBLE, real }, { MPI_REAL, real }, { OPTIONAL(REAL4, real4), real },
+        { OPTIONAL(REAL8, real8), real }, { MPI_DOUBLE_PRECISION, real },
         { MPI_LONG_DOUBLE, SHMCOLL_LONG_DOUBLE },
         { MPI_C_FLOAT_COMPLEX, complex }, { MPI_C_DOUBLE_COMPLEX, complex },
         { MPI_CXX_FLOAT_COMPLEX, complex }, { MPI_CXX_DOUBLE_COMPLEX, complex },
-        { MPI_COMPLEX, complex }, { MPI_DOUBLE_COMPLEX, complex }, { MPI_COMPLEX8, complex },
-        { MPI_COMPLEX16, complex },
+        { MPI_COMPLEX, complex }, { MPI_DOUBLE_COMPLEX, complex },
+        { OPTIONAL(COMPLEX8, complex8), complex }, { OPTIONAL(COMPLEX16, complex16), complex },
         { MPI_C_LONG_DOUBLE_COMPLEX, SHMCOLL_LONG_DOUBLE_COMPLEX },
         { MPI_CXX_LONG_DOUBLE_COMPLEX, SHMCOLL_LONG_DOUBLE_COMPLEX },
         { MPI_C_BOOL, SHMCOLL_BOOL }, { MPI_CXX_BOOL, SHMCOLL_BOOL }, { MPI_LOGICAL, SHMCOLL_BOOL },

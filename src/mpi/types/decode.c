@@ -24,15 +24,14 @@ struct envelope {
 static struct envelope envelope_of(MPI_Datatype type)
 {
     struct envelope envelope = { 0 };
-#ifdef LARGE_COUNTS
-    host.Type_get_envelope_c(type, &envelope.integers, &envelope.addresses, &envelope.counts,
-                             &envelope.types, &envelope.combiner);
-#else
+    if (host.Type_get_envelope_c) {
+        host.Type_get_envelope_c(type, &envelope.integers, &envelope.addresses, &envelope.counts,
+                                 &envelope.types, &envelope.combiner);
+        return envelope;
+    }
     int integers, addresses, types;
     host.Type_get_envelope(type, &integers, &addresses, &types, &envelope.combiner);
-    envelope = (struct envelope){ integers, addresses, 0, types, envelope.combiner };
-#endif
-    return envelope;
+    return (struct envelope){ integers, addresses, 0, types, envelope.combiner };
 }
 
 static bool is_predefined(int combiner)
@@ -66,13 +65,11 @@ static bool read_recipe(MPI_Datatype type, struct envelope size, struct recipe *
     MPI_Count *counts = (MPI_Count *)(addresses + size.addresses);
     MPI_Datatype *types = (MPI_Datatype *)(counts + size.counts);
     int *integers = (int *)(types + size.types);
-#ifdef LARGE_COUNTS
-    bool read = !host.Type_get_contents_c(type, size.integers, size.addresses, size.counts,
-                                          size.types, integers, addresses, counts, types);
-#else
-    bool read = !host.Type_get_contents(type, (int)size.integers, (int)size.addresses,
-                                        (int)size.types, integers, addresses, types);
-#endif
+    bool read = host.Type_get_contents_c
+                    ? !host.Type_get_contents_c(type, size.integers, size.addresses, size.counts,
+                                                size.types, integers, addresses, counts, types)
+                    : !host.Type_get_contents(type, (int)size.integers, (int)size.addresses,
+                                              (int)size.types, integers, addresses, types);
     merge_numbers(size, integers, addresses, counts, recipe->numbers);
     recipe->type_count = read ? (size_t)size.types : 0;
     for (size_t i = 0; i < recipe->type_count; i++) {

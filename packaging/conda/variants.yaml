@@ -1,0 +1,3 @@
+mpi: [openmpi, mpich]
+c_stdlib: [sysroot]
+c_stdlib_version: ["2.34"]
