@@ -459,7 +459,8 @@ shmcoll_status shmcoll_request_free(shmcoll_request **request);
 /*
  * Has the job's progress thread advance a started request, and call `callback` once when it has
  * ended or the job is finalized. There, shmcoll_last_error gives the cause of an error. The request
- * must still be completed, in the callback or elsewhere. Callbacks run one at a time.
+ * must still be completed, in the callback or elsewhere. Callbacks run one at a time; those
+ * that shmcoll_finalize still owes run inside it.
  */
 typedef void shmcoll_callback(shmcoll_status status, void *context);
 shmcoll_status shmcoll_on_completion(shmcoll_request *request, shmcoll_callback *callback,

@@ -34,6 +34,8 @@ PyObject *raise_status(shmcoll_status status)
 /* Called without the GIL, by a thread that waits. An exception stays for its caller to find. */
 static int check_interrupt(void)
 {
+    if (!Py_IsInitialized()) /* a daemon thread has outlived the interpreter */
+        return 0;
     const PyGILState_STATE state = PyGILState_Ensure();
     const bool stops = PyErr_Occurred() || PyErr_CheckSignals() != 0 ||
                        (awaited_comm && (awaited_comm->closed || awaited_comm->world->closed));

@@ -61,6 +61,8 @@ static void run_callbacks(struct request *request)
 static void on_completion(shmcoll_status status, void *context)
 {
     struct request *request = context;
+    if (!Py_IsInitialized())
+        return;
     const PyGILState_STATE state = PyGILState_Ensure();
     if (request->handle && !request->awaited && request->comm->world->handle)
         shmcoll_wait(&request->handle);
@@ -128,15 +130,17 @@ static shmcoll_status await_in_library(struct request *request, double seconds)
 /* False if it has raised. */
 static bool await(struct request *request, double seconds)
 {
-    const bool is_shared = request->awaited || request->comm->world->leaving;
-    const double deadline = is_shared ? seconds_now() + seconds : 0;
-    while (!request->ended && (request->awaited || request->comm->world->leaving)) {
+    const double deadline = request->awaited ? seconds_now() + seconds : 0;
+    while (!request->ended && request->awaited) {
         if ((seconds = deadline - seconds_now()) <= 0)
             return true;
         WAITING_ON(NULL, usleep(SECOND_WAITER_MICROSECONDS));
         if (PyErr_CheckSignals() != 0)
             return false;
     }
+    if (!request->ended &&
+        request->comm->world->leaving) /* this may be a callback that it awaits */
+        return raise_with(SHMCOLL_ERR_REVOKED, "the job is being closed");
     end_if_job_has(request);
     const bool waited = request->ended || !await_in_library(request, seconds);
     if (request->callbacks) {

@@ -77,6 +77,8 @@ struct launcher launcher_identify(void)
 
 int launcher_world_rank(void)
 {
+    if (launcher_hydra_socket() >= 0) /* it may have been started by one of the others */
+        return number_in("PMI_RANK");
     static const char *const ranks[] = { "PMIX_RANK", "PMI_RANK", "PALS_RANKID", "SLURM_PROCID" };
     for (size_t i = 0; i < LENGTH(ranks); i++)
         if (number_in(ranks[i]) >= 0)

@@ -146,9 +146,9 @@ void job_leave(struct job *job)
     const bool was_enrolled = job->heartbeat.sightings;
     progress_stop(job);
     heartbeat_stop(&job->heartbeat);
+    progress_conclude(job);
     crew_free(job->crew);
     comm_destroy_all(job);
-    struct notice *unanswered = progress_take_notices(job);
     request_destroy_spares(job);
     free(job->stock.indexes);
     staging_drop_kept();
@@ -159,7 +159,6 @@ void job_leave(struct job *job)
     pthread_mutex_destroy(&job->lock);
     free(job->own_settings);
     free(job);
-    notices_deliver(unanswered);
 }
 
 shmcoll_status shmcoll_alloc(shmcoll_comm *comm, size_t bytes, void **memory)

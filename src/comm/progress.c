@@ -1,4 +1,4 @@
-#include "comm/request.h"
+#include "comm/mailbox.h"
 
 #include <errno.h>
 #include <sched.h>
@@ -22,25 +22,39 @@ void progress_post(struct job *job, struct notice *notice, shmcoll_status status
         futex_ring(&job->progress.bell);
 }
 
-struct notice *progress_take_notices(struct job *job)
+/* The callback may finalize the job. False if none was due. */
+static bool call_back_oldest(struct progress_thread *progress)
 {
-    struct notice *oldest = NULL;
-    for (struct notice *notice = atomic_exchange(&job->progress.notices, NULL), *older; notice;
-         notice = older) {
+    for (struct notice *notice = progress->taken ? NULL : atomic_exchange(&progress->notices, NULL),
+                       *older;
+         notice; notice = older) {
         older = notice->next;
-        notice->next = oldest;
-        oldest = notice;
+        notice->next = progress->taken;
+        progress->taken = notice;
     }
-    return oldest;
+    struct notice *oldest = progress->taken;
+    if (!oldest)
+        return false;
+    progress->taken = oldest->next;
+    set_error("%s", oldest->error);
+    oldest->callback(oldest->status, oldest->context);
+    free(oldest);
+    return true;
 }
 
-void notices_deliver(struct notice *notices)
+void progress_conclude(struct job *job)
 {
-    for (struct notice *notice; (notice = notices); free(notice)) {
-        notices = notice->next;
-        set_error("%s", notice->error);
-        notice->callback(notice->status, notice->context);
+    if (!load_relaxed(&job->progress.started))
+        return;
+    for (shmcoll_comm *comm = job->queuing; comm; comm = comm->next_queuing) {
+        set_error("the job was finalized before the request had ended");
+        if (comm->mailbox)
+            mail_break(comm, SHMCOLL_ERR_REVOKED);
+        channel_give_up(comm_channel(comm), SHMCOLL_ERR_REVOKED);
+        queue_advance(comm, POLL_COLD);
     }
+    while (call_back_oldest(&job->progress))
+        continue;
 }
 
 static void rest(struct job *job, uint32_t rings, uint64_t idle)
@@ -72,9 +86,9 @@ static void *run(void *argument)
     for (uint32_t rings;
          rings = load_acquire(&progress->bell), !load_acquire(&progress->stopping);) {
         const bool moved = job_sweep(job, POLL_BACKGROUND);
-        if (load_relaxed(&progress->notices)) {
+        if (progress->taken || load_relaxed(&progress->notices)) {
             store_relaxed(&progress->calling_back, true);
-            notices_deliver(progress_take_notices(job));
+            call_back_oldest(progress);
             if (!served)
                 break;
             store_relaxed(&progress->calling_back, false);

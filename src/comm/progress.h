@@ -26,6 +26,7 @@ struct progress_thread {
     _Atomic bool dormant; /* it will not look again unless it is rung */
     _Atomic uint32_t bell;
     _Atomic(struct notice *) notices; /* that are due, newest first */
+    struct notice *taken;             /* from there, oldest first */
     pthread_t thread;
 };
 
@@ -37,10 +38,9 @@ void progress_stop(struct job *job);
 bool progress_takes_over(struct job *job);
 void progress_post(struct job *job, struct notice *notice, shmcoll_status status,
                    const char *error);
-/* Those that are due, oldest first. */
-struct notice *progress_take_notices(struct job *job);
-/* Calls and frees them. */
-void notices_deliver(struct notice *notices);
+/* Once all threads have stopped: ends the active requests, and makes every callback that is owed.
+ */
+void progress_conclude(struct job *job);
 
 /* Follows the start of a request that is still active. */
 INLINE void progress_note_request(struct progress_thread *progress)

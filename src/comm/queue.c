@@ -201,7 +201,7 @@ shmcoll_status request_check_patience(shmcoll_request *request, struct waiter *w
 {
     shmcoll_comm *comm = request->comm;
     const uint64_t timeout = comm->job->settings->value[SET_CALL_TIMEOUT];
-    if (timeout && request->is_letter && clock_now() - waiter->since > timeout)
+    if (timeout && request->is_letter && clock_now() - waiter->began > timeout)
         mail_time_out(request);
     if (waiter_is_interrupted(waiter, comm) || (request->persistent && origin_is_interrupted(comm)))
         return fail(SHMCOLL_ERR_INTERRUPTED, "the wait was interrupted");

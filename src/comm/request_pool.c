@@ -94,10 +94,6 @@ void request_surrender_all(shmcoll_comm *comm)
     do {
         next = request->neighbour;
         drop_shapes(request);
-        if (request->notice)
-            progress_post(job, request->notice, SHMCOLL_ERR_REVOKED,
-                          "the job was finalized before the request had ended");
-        request->notice = NULL;
         free(request->views.each);
         request->views = (struct view_store){ 0 };
         request->neighbour = job->spare_requests;

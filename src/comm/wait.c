@@ -81,7 +81,7 @@ bool waiter_is_interrupted(struct waiter *waiter, shmcoll_comm *comm)
     if (load_relaxed(&comm->interrupted) && atomic_exchange(&comm->interrupted, false))
         return true;
     return !comm->job->host.progress &&
-           process_wants_interrupt(waiter->since, &waiter->next_interrupt_check);
+           process_wants_interrupt(waiter->began, &waiter->next_interrupt_check);
 }
 
 void shmcoll_interrupt(shmcoll_comm *comm)
@@ -115,6 +115,8 @@ enum poll waiter_idle(struct waiter *waiter, struct job *job)
     const uint64_t now = clock_now();
     if (!waiter->since)
         waiter->since = now;
+    if (!waiter->began)
+        waiter->began = now;
     const uint64_t waited = now - waiter->since;
     serve_others(job, now);
     if (job->throttled ? waited > THROTTLED_SLEEP_AFTER

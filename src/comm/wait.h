@@ -13,7 +13,8 @@ enum { READER_PAUSES = 16 };
 
 /* Starts zeroed. */
 struct waiter {
-    uint64_t progress, since, next_interrupt_check;
+    uint64_t progress, since;
+    uint64_t began, next_interrupt_check; /* from its first cold pause, whatever moves meanwhile */
     unsigned pauses, yields;
     const struct channel *channel; /* if this thread is stepping its call */
     shmcoll_request *request;      /* or waiting for just this one */
@@ -28,10 +29,10 @@ void job_serve_others(struct job *job);
 /* Pauses once, and says how to poll next. A change in `progress` starts the wait afresh. */
 INLINE enum poll waiter_pause(struct waiter *waiter, struct job *job, uint64_t progress)
 {
-    if (waiter->progress != progress)
-        *waiter = (struct waiter){ .progress = progress,
-                                   .channel = waiter->channel,
-                                   .request = waiter->request };
+    if (waiter->progress != progress) {
+        waiter->progress = progress;
+        waiter->since = waiter->pauses = waiter->yields = 0;
+    }
     if (unlikely(waiter->pauses++ >= job->spins))
         return waiter_idle(waiter, job);
     cpu_relax();

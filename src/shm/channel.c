@@ -148,6 +148,14 @@ void channel_break(struct channel *channel, shmcoll_status status)
     atomic_fetch_add(&channel->segment->header->alarm, 1);
 }
 
+void channel_give_up(struct channel *channel, shmcoll_status status)
+{
+    if (channel->fault)
+        return;
+    record_fault(channel, status);
+    channel->alarm_seen--; /* so that channel_status looks */
+}
+
 void channel_disagree(struct channel *channel)
 {
     if (!channel->forgiving) {

@@ -102,6 +102,8 @@ void channel_clear(struct channel *channel);
 void channel_scrub(struct channel *channel);
 /* Fails every present and future call, on all ranks, with this thread's last error. */
 COLD void channel_break(struct channel *channel, shmcoll_status status);
+/* Likewise on this rank alone, which is leaving. What it has posted stays valid. */
+COLD void channel_give_up(struct channel *channel, shmcoll_status status);
 /* Like channel_break, but on a forgiving channel it fails only this call, on this rank. */
 COLD void channel_disagree(struct channel *channel);
 COLD void channel_mismatch(struct channel *channel, int peer, uint64_t theirs, uint64_t ours);

@@ -14,8 +14,9 @@
  */
 #define HWLOC_FUNCTIONS(X) \
     X(topology_init) \
-    X(type_sscanf) X(topology_set_synthetic) X(topology_load) X(topology_destroy) \
-        X(get_type_depth) X(get_obj_by_depth) X(bitmap_next)
+    X(type_sscanf) \
+    X(topology_set_synthetic) \
+    X(topology_load) X(topology_destroy) X(get_type_depth) X(get_obj_by_depth) X(bitmap_next)
 #define DECLARE(name) __typeof__(hwloc_##name) *name; /* NOLINT(bugprone-macro-parentheses) */
 #define RESOLVE(name) &&(*(void **)&api->name = dlsym(library, "hwloc_" #name))
 

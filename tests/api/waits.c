@@ -121,6 +121,16 @@ CASE(calls_time_out, .ranks = 2)
     }
 }
 
+CASE(other_messages_do_not_put_off_a_timeout, .ranks = 2)
+{
+    join(OPTIONS("call_timeout=1"));
+    if (rank == 0)
+        EXPECT_STATUS(shmcoll_recv(NULL, 0, SHMCOLL_BYTE, 1, 1, NULL, world), SHMCOLL_ERR_TIMEOUT,
+                      "tag 1");
+    while (rank == 1 && !shmcoll_send(NULL, 0, SHMCOLL_BYTE, 0, 2, world))
+        usleep(1000);
+}
+
 struct completion {
     sem_t called;
     shmcoll_status status;
@@ -135,6 +145,8 @@ static void note_completion(shmcoll_status status, void *context)
     sched_getaffinity(0, sizeof cpus, &cpus);
     completion->cpus = CPU_COUNT(&cpus);
     completion->status = status;
+    if (status)
+        EXPECT_STATUS(shmcoll_wait(&completion->request), status, "finalized");
     sem_post(&completion->called);
 }
 
@@ -166,7 +178,18 @@ CASE(callbacks_come_while_all_compute, .ranks = 3)
     OK(shmcoll_on_completion(completion.request, note_completion, &completion));
     EXPECT_STATUS(shmcoll_on_completion(completion.request, note_completion, NULL),
                   SHMCOLL_ERR_ARGUMENT, "already");
+    struct completion lonely = { 0 };
+    sem_init(&lonely.called, 0, 0);
+    shmcoll_comm *side = duplicate();
+    if (rank == 0) {
+        OK(shmcoll_ibarrier(side, &lonely.request));
+        OK(shmcoll_on_completion(lonely.request, note_completion, &lonely));
+    } else {
+        EXPECT_STATUS(shmcoll_recv(NULL, 0, SHMCOLL_BYTE, 0, 0, NULL, side),
+                      SHMCOLL_ERR_PROC_FAILED, "left");
+    }
     OK(shmcoll_finalize(&world));
+    EXPECT(rank || lonely.status == SHMCOLL_ERR_REVOKED);
     EXPECT(sem_trywait(&completion.called) == 0 && completion.status == SHMCOLL_ERR_REVOKED);
     free(data);
 }

@@ -57,6 +57,15 @@ CASE(the_report_names_a_late_rank, .ranks = 3, .environment = "SHMCOLL_REPORT=fu
     MPI_Allreduce(&rank, &sum, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
 }
 
+CASE(verify_lets_one_rank_sum_nothing, .ranks = 2, .environment = "SHMCOLL_VERIFY=fail",
+     .prints = " 0 calls differed", .needs = "openmpi")
+{
+    double nothing[2] = { 0 };
+    if (rank == 1)
+        MPI_Allreduce(nothing, nothing + 1, 0, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);
+    EXPECT(count_ranks(WORLD) == size);
+}
+
 CASE(a_child_runs_with_the_preload, .ranks = 2, ACCELERATES("1 of 1"))
 {
     EXPECT(system("ls / >/dev/null") == 0); /* NOLINT(cert-env33-c) */

@@ -236,6 +236,14 @@ def test_a_forked_child_is_refused(comm):
     assert request.wait().nbytes == 8 and x == 1
 
 
+@on_ranks(1)
+def test_a_callback_may_wait_while_the_job_closes(comm):
+    first, second, errors = comm.irecv(bytearray(1)), comm.irecv(bytearray(1)), []
+    first.add_done_callback(lambda _: errors.append(pytest.raises(shmcoll.RevokedError, second.wait)))
+    comm.close()
+    assert len(errors) == 1
+
+
 def test_a_worker_that_never_closes_has_left():
     def play(name, rank, size):
         play.comm = shmcoll.join(name, rank, size)
@@ -247,7 +255,7 @@ def test_a_worker_that_never_closes_has_left():
 
 
 def test_it_stands_alone():
-    script = "import shmcoll, sys; assert not {'torch', 'numpy'} & set(sys.modules); c = shmcoll.init(); c.irecv(bytearray(1))"
+    script = "import shmcoll, sys; assert not {'torch', 'numpy'} & {*sys.modules}; shmcoll.init().irecv(bytearray(1))"
     subprocess.run([sys.executable, "-c", script], check=True)
     needs = subprocess.run(["ldd", shmcoll._core.__file__], check=True, capture_output=True, text=True).stdout
     assert "libc." in needs and not any(name in needs for name in ["numa", "hwloc", "mpi", "libshmcoll"])

@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import sys
+import time
 from datetime import timedelta
 
 import pytest
@@ -108,6 +109,18 @@ def other_forms(rank, size):
         assert x[0, 0] == size - size % 2 and isinstance(odd, shmcoll.torch.ProcessGroupShmcoll)
 
 
+def calls_that_are_not_waited_for(rank, size):
+    if rank:
+        time.sleep(0.05)
+    first, second = (dist.all_reduce(torch.ones(1), async_op=True).get_future() for _ in range(2))
+    assert first.then(lambda done: done.value()[0] + second.wait()[0]).wait() == 2 * size
+    dist.all_reduce(strided := torch.ones(2, 3).t(), async_op=True)
+    dist.barrier()
+    assert strided.sum() == 6 * size and strided._version == 0
+    work = dist.all_reduce(long := torch.ones(1 << 22), async_op=True)
+    assert rank == 0 or (work.wait() and long[-1] == size)
+
+
 def model_and_batch(size):
     layers = [nn.Sequential(nn.Linear(24, 600), nn.Tanh(), nn.Linear(600, 24)) for _ in range(size)]
     return nn.Sequential(*layers).double(), torch.randn(8 * size, 24).double()
@@ -159,7 +172,9 @@ def pipeline(rank, size):
 
 
 @pytest.mark.parametrize("size", [2, 3, 4])
-@pytest.mark.parametrize("play", [collectives, other_forms, data_parallel, tensor_parallel, pipeline])
+@pytest.mark.parametrize(
+    "play", [collectives, other_forms, calls_that_are_not_waited_for, data_parallel, tensor_parallel, pipeline]
+)
 def test_against_one_process(play, size, tmp_path):
     def checked(rank, size):
         assert isinstance(dist.group.WORLD, shmcoll.torch.ProcessGroupShmcoll)

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import torch.distributed as dist
+from torch._C._distributed_c10d import Store
 
 from .group import ProcessGroupShmcoll
 
@@ -19,7 +20,7 @@ def _host() -> str:
     return f"{boot} {os.stat('/proc/self/ns/net').st_ino} {os.geteuid()}"
 
 
-def _name_if_one_host(store: dist.Store, size: int) -> str | None:
+def _name_if_one_host(store: Store, size: int) -> str | None:
     """A fresh name for the job. Each rank makes a few requests of the store, whatever the size."""
     meeting, place = divmod(store.add("shmcoll/arrivals", 1) - 1, size)  # a store may be used again
     key = f"shmcoll/{meeting}/"
@@ -32,7 +33,7 @@ def _name_if_one_host(store: dist.Store, size: int) -> str | None:
     return name if store.get(key + "verdict") == b"one host" else None
 
 
-def _create(store: dist.Store, rank: int, size: int, timeout: timedelta) -> Any:
+def _create(store: Store, rank: int, size: int, timeout: timedelta) -> Any:
     name = _name_if_one_host(store, size)
     if name is None:
         return dist.ProcessGroupGloo(store, rank, size, timeout)

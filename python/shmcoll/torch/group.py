@@ -1,5 +1,6 @@
 """A process group whose ranks share a host."""
 
+import contextlib
 from collections.abc import Callable
 from datetime import timedelta
 from typing import Any
@@ -7,8 +8,9 @@ from typing import Any
 import torch
 import torch.distributed as dist
 from torch import Tensor
+from torch._C._distributed_c10d import PrefixStore, Store
 
-from .. import ANY, ArgumentError, Comm, LayoutError, join
+from .. import ANY, ArgumentError, Comm, Error, LayoutError, Request, join
 from .work import DONE, Work, copy_back, plain_copy
 
 _OPS = {
@@ -60,14 +62,14 @@ def _list_in(lists: Any) -> Any:
     return lists if lists and isinstance(lists[0], Tensor) else _only(lists) if lists else None
 
 
-def _loopback_gloo(store: dist.Store, rank: int, size: int, timeout: timedelta) -> Any:
+def _loopback_gloo(store: Store, rank: int, size: int, timeout: timedelta) -> Any:
     """PyTorch's C++ code reaches a few calls, and a group's name, only through such a backend."""
     gloo: Any = dist.ProcessGroupGloo
     options = gloo._Options()
     options._devices = [gloo.create_device(hostname="127.0.0.1", lazy_init=True)]
     options._threads = 1
     options._timeout = timeout
-    return gloo(dist.PrefixStore("gloo/", store), rank, size, options)
+    return gloo(PrefixStore("gloo/", store), rank, size, options)
 
 
 _Base: Any = dist.ProcessGroup  # its stubs have overloads that no Python method can match
@@ -76,7 +78,7 @@ _Base: Any = dist.ProcessGroup  # its stubs have overloads that no Python method
 class ProcessGroupShmcoll(_Base):  # type: ignore[misc]
     """Made by `init_process_group("shmcoll")` and `new_group`."""
 
-    def __init__(self, name: str, store: dist.Store, rank: int, size: int, timeout: timedelta) -> None:
+    def __init__(self, name: str, store: Store, rank: int, size: int, timeout: timedelta) -> None:
         super().__init__(rank, size)
         self._store = store
         self._register_backend(torch.device("cpu"), self.BackendType.GLOO, _loopback_gloo(store, rank, size, timeout))
@@ -91,14 +93,25 @@ class ProcessGroupShmcoll(_Base):  # type: ignore[misc]
         )
         self._mail = self.comm.dup()  # so that one thread can send while another is in a collective
         self._coalesced: list[Work] | None = None
+        self._latest: Request[None] | None = None  # of the collectives, which end in order
+        self._copying: list[Work] = []  # whose outputs may still have to be copied back
 
     def getBackendName(self) -> str:
         return "shmcoll"
 
-    def get_group_store(self) -> dist.Store:
+    def get_group_store(self) -> Store:
         return self._store
 
+    def _settle(self) -> None:
+        """Sees through what was started and never waited for."""
+        copying, self._copying = self._copying, []
+        for started in *copying, self._latest:
+            if started:
+                started.wait()
+
     def shutdown(self) -> None:
+        with contextlib.suppress(Error):
+            self._settle()
         self.comm.close()
         super().shutdown()
 
@@ -114,7 +127,8 @@ class ProcessGroupShmcoll(_Base):  # type: ignore[misc]
         """Works on the tensors where they lie if it can, and on copies if not. Without `out`, in place."""
         try:
             if getattr(opts, "asyncOp", True):
-                return self._noted(Work((forms[1](self.comm, data, out, *rest),), result))
+                request = self._latest = forms[1](self.comm, data, out, *rest)
+                return self._noted(Work((request,), result))
             forms[0](self.comm, data, out, *rest)
             return DONE
         except LayoutError:
@@ -123,18 +137,16 @@ class ProcessGroupShmcoll(_Base):  # type: ignore[misc]
         is_root = forms in (_BCAST, _REDUCE) and rest[-1] == self.comm.rank
         changes_data = forms is _ALLREDUCE or forms is (_REDUCE if is_root else _BCAST)
         targets, copies = (data, data_copy) if changes_data else (out, out_copy)
-        request = forms[1](self.comm, data_copy, out_copy, *rest)
-        return self._ended_if_sync(opts, Work((request,), result, lambda: copy_back(targets, copies)))
+        work = Work((forms[1](self.comm, data_copy, out_copy, *rest),), result, lambda: copy_back(targets, copies))
+        if not getattr(opts, "asyncOp", True):
+            work.wait()
+        self._copying = [each for each in (*self._copying, work) if not each.is_completed()]
+        return self._noted(work)
 
     def _noted(self, work: Work) -> Work:
         if self._coalesced is not None:
             self._coalesced.append(work)
         return work
-
-    def _ended_if_sync(self, opts: Any, work: Work) -> Work:
-        if not getattr(opts, "asyncOp", True):
-            work.wait()
-        return self._noted(work)
 
     def _start_coalescing(self, device: torch.device) -> None:
         self._coalesced = []
@@ -145,10 +157,10 @@ class ProcessGroupShmcoll(_Base):  # type: ignore[misc]
 
     def barrier(self, opts: Any = None) -> Work:
         timeout = getattr(opts, "timeout", opts)
-        if getattr(opts, "asyncOp", True):
-            return Work((self.comm.ibarrier(),), [])
-        self.comm.ibarrier().wait(timeout.total_seconds() if timeout > timedelta(0) else None)
-        return DONE
+        work = Work((self.comm.ibarrier(), *self._copying), [])
+        if not getattr(opts, "asyncOp", True):
+            work.wait(timeout if timeout > timedelta(0) else None)
+        return work
 
     def broadcast(self, tensors: Any, opts: Any = None) -> Work:
         return self._run(_BCAST, opts, tensors, _only(tensors), None, _root(opts))

@@ -1,7 +1,10 @@
 """Requests as torch.distributed's Work, and copies of tensors that cannot be used in place."""
 
+import functools
+import os
 import threading
 from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from datetime import timedelta
 from typing import Any
 
@@ -10,7 +13,32 @@ import torch.distributed as dist
 
 from .. import Message, Request
 
-_this_thread = threading.local()
+
+class _Completer:
+    """Completes futures in order, but goes on beside one whose callbacks are waiting for a later one."""
+
+    _PATIENCE = 0.1  # seconds
+
+    def __init__(self) -> None:
+        self._threads = ThreadPoolExecutor(256, "shmcoll-future")
+        self._previous: Future[None] | None = None
+        self.this_thread = threading.local()
+
+    def submit(self, future: Any) -> None:
+        try:
+            self._previous = self._threads.submit(self._complete, future, self._previous)
+        except RuntimeError:  # the interpreter is shutting down
+            future.set_result(None)
+
+    def _complete(self, future: Any, previous: "Future[None] | None") -> None:
+        self.this_thread.calls_back = True
+        wait([previous] if previous else [], self._PATIENCE)
+        future.set_result(None)
+
+
+@functools.cache
+def _completer_of(pid: int) -> _Completer:
+    return _Completer()
 
 
 class Work(dist.Work):
@@ -31,7 +59,7 @@ class Work(dist.Work):
             else:
                 part.wait(timeout)
         if self._finishing:
-            with self._finishing, torch.no_grad():
+            with self._finishing, torch.inference_mode():
                 if self._finish:
                     self._finish()
                 self._finish = None
@@ -74,19 +102,12 @@ class Work(dist.Work):
     def get_future(self) -> Any:
         ended: Any = torch.futures.Future()
         future = ended.then(lambda _: self.result())  # only so does an error reach PyTorch's C++ code
-
-        def complete(_: object) -> None:
-            was_calling_back, _this_thread.calls_back = getattr(_this_thread, "calls_back", False), True
-            try:
-                ended.set_result(None)
-            finally:
-                _this_thread.calls_back = was_calling_back
-
-        # A callback may wait for this future, and the thread that would complete it is then its own.
-        if getattr(_this_thread, "calls_back", False) or self.is_completed():
+        completer = _completer_of(os.getpid())
+        # A callback that starts a call may be about to wait for it, which must not cost it its turn.
+        if getattr(completer.this_thread, "calls_back", False) or self.is_completed():
             ended.set_result(None)
         else:
-            self._requests()[-1].add_done_callback(complete)  # collectives end in order
+            self._requests()[-1].add_done_callback(lambda _: completer.submit(ended))  # collectives end in order
         return future
 
 
@@ -110,6 +131,6 @@ def plain_copy(tensors: Any) -> Any:
 def copy_back(targets: Any, copies: Any) -> None:
     if isinstance(targets, list | tuple):
         for target, copy in zip(targets, copies, strict=True):
-            target.detach().copy_(copy)
+            copy_back(target, copy)
     elif targets is not None:
-        targets.detach().copy_(copies)
+        targets.data.copy_(copies)  # autograd must not notice, as it does not with other backends

@@ -23,9 +23,9 @@ struct family {
     const char *name;
     /*
      * Where calls of `symbol` go, or NULL if it cannot say. `next` is what they would have reached,
-     * if anything, and `library` the handle of the MPI itself.
+     * if anything, `next_plain` the same for its MPI_ name, and `library` the MPI's own handle.
      */
-    void *(*serve)(const char *symbol, void *next, void *library);
+    void *(*serve)(const char *symbol, void *next, void *next_plain, void *library);
 };
 
 /* Absent from libshmcoll-mpi.so, which takes shmcoll_private_family from one of its siblings. */

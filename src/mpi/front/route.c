@@ -113,8 +113,9 @@ static void *target_for(const char *symbol, const void *caller, bool *is_for_all
     if (!name)
         explain_idleness("%s is not of Open MPI's, MPICH's or the standard ABI; use an MPI that is",
                          mpi.path);
+    void *next_plain = *symbol == 'P' ? definition_for(symbol + 1, caller, &(bool){ 0 }) : next;
     const struct family *family = name ? load_family(name, mpi.path) : NULL;
-    void *served = family ? family->serve(symbol, next, object_pin(mpi)) : NULL;
+    void *served = family ? family->serve(symbol, next, next_plain, object_pin(mpi)) : NULL;
     return served ? served : next;
 }
 

@@ -1,8 +1,8 @@
 /*
- * Finds ranks without the preload on any node. Each of ours leaves a mark with the launcher before
- * MPI_Init, whose own exchange spreads it. Afterwards a rank looks for the marks of its neighbours
- * in a binary tree, and talks only to those that have one: they are still in MPI_Init, so no
- * receive of the program's can take the message. Each part of a broken tree finds the gap itself.
+ * Finds ranks without the preload on any node. Each of ours leaves a mark with the launcher, and
+ * looks for the marks of its neighbours in a binary tree. It talks only to those that have one:
+ * they are still in MPI_Init, so no receive of the program's can take the message. Each part of a
+ * broken tree finds the gap itself.
  */
 #include "base/launcher.h"
 #include "mpi/front/objects.h"
@@ -17,9 +17,9 @@
 enum { CENSUS_TAG = 32702, NONE_ABSENT = INT32_MAX, LINE = 512 };
 
 static enum { NO_STORE, HYDRA, PMIX } store;
-static bool has_sessions;
 
-/* ---- Hydra, in PMI's version 1: a line each way ---- */
+/* ---- Hydra, a line each way. Marks go in before MPI_Init, whose own exchange spreads them. ----
+ */
 
 static char space[LINE / 2];
 
@@ -43,7 +43,9 @@ static bool ask_hydra(char line[LINE])
 static bool mark_with_hydra(void)
 {
     char line[LINE] = "cmd=get_my_kvsname\n";
-    if (!ask_hydra(line) || !strstr(line, " kvsname=") ||
+    /* A proxy forgets what it was given before its first greeting. */
+    if (!ask_hydra((char[LINE]){ "cmd=init pmi_version=1 pmi_subversion=1\n" }) ||
+        !ask_hydra(line) || !strstr(line, " kvsname=") ||
         sscanf(strstr(line, " kvsname="), " kvsname=%255s", space) != 1)
         return false;
     snprintf(line, sizeof line, "cmd=put kvsname=%s key=shmcoll-%d value=1\n", space,
@@ -58,9 +60,9 @@ static bool hydra_has_mark(int rank)
     return ask_hydra(line);
 }
 
-/* ---- PMIx, with the layouts that its standard ABI fixes ---- */
+/* ---- PMIx, in its standard ABI. Open MPI must start it, so marks go in after MPI_Init. ---- */
 
-enum { PMIX_INT = 6, PMIX_GLOBAL = 3 };
+enum { PMIX_BOOL = 1, PMIX_INT = 6, PMIX_GLOBAL = 3 };
 
 struct pmix_process {
     char space[256];
@@ -82,69 +84,79 @@ struct pmix_info {
 };
 
 static struct {
-    int (*Init)(struct pmix_process *, struct pmix_info *, size_t);
+    int (*Initialized)(void);
     int (*Put)(uint8_t scope, const char *key, struct pmix_value *);
     int (*Commit)(void);
     int (*Get)(const struct pmix_process *, const char *key, const struct pmix_info *, size_t,
                struct pmix_value **);
-    int (*Finalize)(const struct pmix_info *, size_t);
-    const char *(*Get_version)(void);
-    struct pmix_process self;
+    uint64_t deadline;
 } pmix;
 
-#define FIND(name) \
-    (*(void **)&pmix.name = \
-         library ? find_quietly(library, "PMIx_" #name) : host_find("PMIx_" #name))
+#define FIND(name) (*(void **)&pmix.name = find_quietly(library, "PMIx_" #name))
 
-/* Open MPI 4 loads its PMIx only in MPI_Init. That is the system's if its launcher's is. */
-static bool find_pmix(void)
-{
-    const char *version = getenv("PMIX_VERSION");
-    const bool is_linked = host_find("PMIx_Init");
-    void *library = is_linked || !host_find("opal_pmix") ? NULL : dlopen("libpmix.so.2", RTLD_LAZY);
-    dlerror();
-    return FIND(Init) && FIND(Put) && FIND(Commit) && FIND(Get) && FIND(Finalize) &&
-           FIND(Get_version) && (is_linked || (version && strstr(pmix.Get_version(), version)));
-}
-
+/* Before release 4, it does not fetch what was put after the host's exchange. */
 static bool mark_with_pmix(void)
 {
-    if (!getenv("PMIX_RANK") || !find_pmix() || pmix.Init(&pmix.self, NULL, 0) != 0)
-        return false;
-    pmix.Put(PMIX_GLOBAL, "shmcoll", &(struct pmix_value){ PMIX_INT, { 1 } });
-    pmix.Commit();
-    return true;
+    const char *version = getenv("PMIX_VERSION");
+    void *library = object_pin((struct object){ .path = "libpmix.so.2" });
+    pmix.deadline = clock_now() + settings_get()->value[SET_JOIN_TIMEOUT] / 2;
+    return version && strtol(version, NULL, 10) >= 4 && getenv("PMIX_NAMESPACE") && library &&
+           find_quietly(library, "PMIx_Group_construct") && FIND(Initialized) && FIND(Put) &&
+           FIND(Commit) && FIND(Get) && pmix.Initialized() &&
+           pmix.Put(PMIX_GLOBAL, "shmcoll", &(struct pmix_value){ PMIX_INT, { 1 } }) == 0 &&
+           pmix.Commit() == 0;
 }
 
-static bool pmix_has_mark(int rank)
+/* With `manner`, an attribute to turn on, or "". */
+static bool ask_pmix(int rank, const char *manner)
 {
-    const int seconds = (int)(settings_get()->value[SET_JOIN_TIMEOUT] / SECOND / 4) + 1;
-    struct pmix_process process = pmix.self;
+    struct pmix_info how[] = { { "pmix.timeout", 0, { PMIX_INT, { 1 } } },
+                               { "", 0, { PMIX_BOOL, { 1 } } } };
+    struct pmix_process process = { .rank = (uint32_t)rank };
     struct pmix_value *value = NULL;
-    process.rank = (uint32_t)rank;
-    const int status =
-        pmix.Get(&process, "shmcoll",
-                 &(struct pmix_info){ "pmix.timeout", 0, { PMIX_INT, { seconds } } }, 1, &value);
+    snprintf(how[1].key, sizeof how[1].key, "%s", manner);
+    snprintf(process.space, sizeof process.space, "%s", getenv("PMIX_NAMESPACE"));
+    const int status = pmix.Get(&process, "shmcoll", how, *manner ? 2 : 1, &value);
     free(value);
     return status == 0;
 }
 
+/*
+ * A plain question that comes too soon takes its whole timeout, a second. The two quick kinds serve
+ * for a rank on this node and for one elsewhere.
+ */
+static bool pmix_has_mark(int rank)
+{
+    const uint64_t longest_pause = SECOND / 8;
+    for (uint64_t pause = 100 * MICROSECOND;; pause = min_size(2 * pause, longest_pause)) {
+        const bool is_last = clock_now() > pmix.deadline;
+        if (ask_pmix(rank, "pmix.immediate") || ask_pmix(rank, "pmix.get.refresh") ||
+            (pause == longest_pause && ask_pmix(rank, "")))
+            return true;
+        if (is_last)
+            return false;
+        clock_sleep(pause);
+    }
+}
+
 /* ---- The count ---- */
 
-/* After a session, MPI_Init may exchange nothing. */
+/* The first session may make the host's only exchange. */
 INTERPOSE(Session_init, (MPI_Info info, MPI_Errhandler handler, void *session),
           (info, handler, session))
 {
-    has_sessions = true;
+    census_answer();
     return HOST(Session_init)(info, handler, session);
 }
 
 void census_answer(void)
 {
-    if (!has_sessions)
-        store = launcher_hydra_socket() >= 0 ? (mark_with_hydra() ? HYDRA : NO_STORE)
-                : mark_with_pmix()           ? PMIX
-                                             : NO_STORE;
+    static _Atomic bool answered;
+    const struct launcher launcher = launcher_identify();
+    const bool has_roll_call = launcher.name && launcher.size == launcher.world_size;
+    if (!atomic_exchange(&answered, true) && !has_roll_call && launcher_hydra_socket() >= 0 &&
+        mark_with_hydra())
+        store = HYDRA;
 }
 
 static bool has_mark(int rank)
@@ -176,7 +188,8 @@ static int find_absent(int rank, int size)
     for (int i = 0; i < 2; i++)
         if (has_child[i])
             host.Send(&absent, sizeof absent, host.byte, first_child + i, CENSUS_TAG, host.world);
-    if (absent != NONE_ABSENT && (rank == 0 || (rank == 1 && !has_parent)))
+    if (absent != NONE_ABSENT &&
+        (rank == 0 || (!has_parent && !has_mark(0) && (rank == 1 || !has_mark(rank - 1)))))
         say("rank %d runs without shmcoll; all calls go to the host MPI. Give every rank the "
             "preload, on every node",
             absent);
@@ -186,12 +199,11 @@ static int find_absent(int rank, int size)
 enum attendance census_take(int world_size)
 {
     const int rank = interposer.world_rank;
-    const bool counts = store != NO_STORE && world_size > 1 && rank == launcher_world_rank();
-    const enum attendance attendance = !counts ? NOBODY_KNOWS
-                                       : find_absent(rank, world_size) == NONE_ABSENT
-                                           ? ALL_CAME
-                                           : ONE_IS_MISSING;
-    if (store == PMIX)
-        pmix.Finalize(NULL, 0); /* it counts its users */
-    return attendance;
+    if (world_size == 1 || rank != launcher_world_rank())
+        return NOBODY_KNOWS;
+    if (store == NO_STORE && mark_with_pmix())
+        store = PMIX;
+    if (store == NO_STORE || (store == HYDRA && !hydra_has_mark(rank)))
+        return NOBODY_KNOWS;
+    return find_absent(rank, world_size) == NONE_ABSENT ? ALL_CAME : ONE_IS_MISSING;
 }

@@ -56,7 +56,7 @@ any_function *entry_resolve(struct entry *entry, bool profiled)
     return target;
 }
 
-static void *serve(const char *symbol, void *next, void *library)
+static void *serve(const char *symbol, void *next, void *next_plain, void *library)
 {
     const bool profiled = *symbol == 'P';
     const char *name = symbol + profiled;
@@ -70,14 +70,13 @@ static void *serve(const char *symbol, void *next, void *library)
         return as_address(substitute->plain);
     if (!entry || (next && !setting[SET_ENABLE]))
         return next ? next : as_address((any_function *)unsupported);
-    if (profiled)
-        return as_address(entry->for_profilers);
     const bool goes_first =
         entry->flags & GOES_FIRST || (entry->flags & IS_VERIFIED && setting[SET_VERIFY]);
-    if (next && next != in_host(name, false) && !goes_first) {
-        store_relaxed(&entry->behind_profiler, true);
-        return next;
-    }
+    /* A profiler behind us gets the call, and we serve its PMPI_ one. */
+    if (next_plain && next_plain != in_host(name, false) && !goes_first)
+        return profiled ? as_address(entry->for_all_callers) : next;
+    if (profiled)
+        return as_address(entry->for_profilers);
     if (next)
         store_relaxed(&entry->next, as_function(next));
     return as_address(entry->plain);
@@ -101,9 +100,8 @@ bool entry_classify_caller(struct entry *entry, const void *caller)
 {
     const void *first = find_quietly(RTLD_DEFAULT, entry->name_text);
     /* Behind a profiler the caller says nothing, since it may have made a tail call. */
-    const bool serves = load_relaxed(&entry->behind_profiler) ||
-                        (first && !is_an_interposer(first)) ||
-                        is_fortran_binding(object_holding(caller).path);
+    const bool serves =
+        (first && !is_an_interposer(first)) || is_fortran_binding(object_holding(caller).path);
     store_relaxed(serves ? &entry->last_fortran_caller : &entry->last_other_caller, caller);
     return serves;
 }

@@ -14,9 +14,9 @@ enum entry_flags {
 
 struct entry {
     const char *name_text; /* with MPI_ or MPIX_ */
-    any_function *plain, *for_profilers;
+    any_function *plain, *for_profilers,
+        *for_all_callers; /* the MPI_ name, and two ways for PMPI_ */
     unsigned flags;
-    _Atomic bool behind_profiler;
     _Atomic(any_function *) next, profiled;
     _Atomic(const void *) last_fortran_caller, last_other_caller;
 };
@@ -56,10 +56,10 @@ INLINE bool entry_serves_caller(struct entry *entry, const void *caller)
 #define INTERPOSE_LABELLED(prefix, label, name, its_flags, parameters, arguments) \
     typedef int label##_function parameters; \
     label##_function serve_##label; \
-    static label##_function label##_for_profilers; \
+    static label##_function label##_for_profilers, label##_profiled; \
     static struct entry label##_entry = { #prefix #name, (any_function *)serve_##label, \
                                           (any_function *)label##_for_profilers, \
-                                          .flags = its_flags }; \
+                                          (any_function *)label##_profiled, .flags = its_flags }; \
     REGISTER_ENTRY(label##_entry) \
     INLINE int label##_body(UNWRAP parameters, bool profiled); \
     static __attribute__((noinline)) int label##_profiled parameters \

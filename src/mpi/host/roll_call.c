@@ -51,8 +51,7 @@ void roll_call_answer(void)
     launcher = launcher_identify();
     if (launcher.name)
         use_name(launcher.rank, true);
-    if (!launcher.name || launcher.size != launcher.world_size)
-        census_answer();
+    census_answer();
 }
 
 /* The first rank that has not answered within the grace, or -1. */

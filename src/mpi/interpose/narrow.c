@@ -13,6 +13,7 @@ struct narrowing {
     const struct call *call;
     int *arrays; /* room for four, made on use */
     int used, longest;
+    bool overflows;
 };
 
 enum { send_side, recv_side };
@@ -40,10 +41,17 @@ static int length_of(const struct narrowing *state, int side)
     return size;
 }
 
-/* What does not fit becomes an argument that is refused. */
-static int narrow_one(int64_t number)
+static int narrow_one(struct narrowing *state, int64_t number)
 {
-    return number < 0 || number > INT_MAX ? -1 : (int)number;
+    state->overflows |= number > INT_MAX || number < INT_MIN;
+    return (int)number;
+}
+
+static int refuse_overflow(MPI_Comm comm)
+{
+    say("a count or displacement exceeds an int, and the host MPI has no large-count calls");
+    host.Comm_call_errhandler(comm, MPI_ERR_COUNT);
+    return MPI_ERR_COUNT;
 }
 
 static const int *narrow_all(struct narrowing *state, int side, struct numbers numbers)
@@ -54,11 +62,8 @@ static const int *narrow_all(struct narrowing *state, int side, struct numbers n
         state->arrays = or_abort(calloc(4 * (size_t)state->longest + 1, sizeof(int)));
     }
     int *array = state->arrays + (ptrdiff_t)state->used++ * state->longest;
-    for (int i = 0, length = numbers.values ? length_of(state, side) : 0; i < length; i++) {
-        array[i] = (int)number_at(numbers, i);
-        if (array[i] != number_at(numbers, i))
-            return NULL;
-    }
+    for (int i = 0, length = numbers.values ? length_of(state, side) : 0; i < length; i++)
+        array[i] = narrow_one(state, number_at(numbers, i));
     return numbers.values ? array : NULL;
 }
 
@@ -77,34 +82,48 @@ static int finish(const struct narrowing *state, int code, const MPI_Request *re
 }
 
 /* clang-format off */
-#define NARROW(s, array) narrow_all(&state, s##_side, (struct numbers)NUMBERS(s##array))
-#define ONE_A(s) narrow_one(s##count), s##type
-#define MANY_A(s) NARROW(s, counts), NARROW(s, displs), s##type
-#define TYPED_A(s) \
-    NARROW(s, counts), (is_neighbourly(state.kind) ? (const void *)s##displs : NARROW(s, displs)), s##types
-#define COUNTS_A(s) NARROW(s, counts), s##type
-
 /* NOLINTBEGIN(bugprone-macro-parentheses): some arguments are lists of parameters */
-#define FORM(name, more_parameters, more_arguments, request, its_kind, parameters, arguments, fields) \
+#define FORM(name, more_parameters, more_arguments, request, kind, parameters, arguments, fields) \
+    int serve_##name(UNWRAP parameters MPI_Comm comm UNWRAP more_parameters); \
+    static int unless_overflown_##name(const struct narrowing *state, \
+                                       UNWRAP parameters MPI_Comm comm UNWRAP more_parameters) \
+    { \
+        return state->overflows ? refuse_overflow(comm) \
+                                : serve_##name(UNWRAP arguments comm UNWRAP more_arguments); \
+    }
+
+#define FORM_c(name, more_parameters, more_arguments, request, its_kind, parameters, arguments, fields) \
     static int narrow_##name(UNWRAP parameters MPI_Comm comm UNWRAP more_parameters) \
     { \
         struct narrowing state = { its_kind, comm, .call = &(const struct call){ UNWRAP fields } }; \
-        const int code = serve_##name(UNWRAP arguments comm UNWRAP more_arguments); \
+        const int code = unless_overflown_##name(&state, UNWRAP arguments comm UNWRAP more_arguments); \
         return finish(&state, code, request); \
     } \
     static struct entry name##_entry = { "MPI_" #name "_c", (any_function *)narrow_##name, \
                                          .flags = IS_SUBSTITUTE }; \
     REGISTER_ENTRY(name##_entry)
 
-#define DECLARE(Name, Iname, kind, parameters, ...) \
-    int serve_##Name(UNWRAP parameters MPI_Comm), serve_##Iname(UNWRAP parameters MPI_Comm, MPI_Request *), \
-        serve_##Name##_init(UNWRAP parameters MPI_Comm, MPI_Info, MPI_Request *);
 /* NOLINTEND(bugprone-macro-parentheses) */
-#define DECLARE_c(Name, Iname, ...) \
-    FORM(Name, (), (), NULL, __VA_ARGS__) \
-    FORM(Iname, (, MPI_Request *request), (, request), request, __VA_ARGS__) \
-    FORM(Name##_init, (, MPI_Info info, MPI_Request *request), (, info, request), request, __VA_ARGS__)
-#define ALL_FORMS(Name, Iname, suffix, ...) DECLARE##suffix(Name, Iname, __VA_ARGS__)
+#define ALL_FORMS(Name, Iname, suffix, ...) EACH_FORM(FORM##suffix, Name, Iname, __VA_ARGS__)
+#define EACH_FORM(X, Name, Iname, ...) \
+    X(Name, (), (), NULL, __VA_ARGS__) \
+    X(Iname, (, MPI_Request *request), (, request), request, __VA_ARGS__) \
+    X(Name##_init, (, MPI_Info info, MPI_Request *request), (, info, request), request, __VA_ARGS__)
 
+#define ONE_A(s) s##count, s##type
+#define MANY_A(s) s##counts, s##displs, s##type
+#define TYPED_A(s) s##counts, s##displs, s##types
+#define COUNTS_A(s) s##counts, s##type
 COLLECTIVES_WITH(, int, int)
+
+#undef ONE_A
+#undef MANY_A
+#undef TYPED_A
+#undef COUNTS_A
+#define NARROW(s, array) narrow_all(&state, s##_side, (struct numbers)NUMBERS(s##array))
+#define ONE_A(s) narrow_one(&state, s##count), s##type
+#define MANY_A(s) NARROW(s, counts), NARROW(s, displs), s##type
+#define TYPED_A(s) \
+    NARROW(s, counts), (is_neighbourly(state.kind) ? (const void *)s##displs : NARROW(s, displs)), s##types
+#define COUNTS_A(s) NARROW(s, counts), s##type
 COLLECTIVES_WITH(_c, MPI_Count, MPI_Aint)

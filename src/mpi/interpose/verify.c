@@ -73,7 +73,7 @@ static void find_largest_operand(const shmcoll_comm *comm, const struct op *op)
 {
     const struct precision precision = precision_of(op);
     current.largest_operand = 0;
-    if (precision.epsilon == 0 || op->reducer.builtin != OP_SUM)
+    if (!op->bytes || precision.epsilon == 0 || op->reducer.builtin != OP_SUM)
         return;
     for (size_t at = 0; at < op->bytes; at += precision.bytes) {
         const double size = fabs(number_in(op->operand.base + at, precision));
