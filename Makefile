@@ -65,4 +65,4 @@ clean:
 	rm -rf $(BUILD)
 
 include make/mpi.mk make/install.mk make/test.mk
--include $(shell find $(BUILD) -name '*.d' 2>/dev/null)
+-include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)

@@ -16,7 +16,7 @@ enum { UNDECIDED, ALL_JOINED, FAILED_WITH /* plus the status */ };
 struct joining {
     const char *name;
     int rank, size;
-    struct settings *settings;
+    const struct settings *settings;
     uint64_t started, deadline, next_interrupt_check;
     struct job *job;
     struct rendezvous rendezvous;
@@ -167,22 +167,20 @@ shmcoll_status shmcoll_join_with(const char *name, int rank, int size, const cha
         return refuse("size %d is not from 1 to %d", size, SHMCOLL_MAX_RANKS);
     if (rank < 0 || rank >= size)
         return refuse("rank %d is outside a job of %d", rank, size);
-    struct joining joining = { name,        rank,
-                               size,        malloc(sizeof(struct settings)),
-                               clock_now(), .rendezvous.fd = -1 };
-    shmcoll_status status =
-        joining.settings ? read_options(joining.settings, options) : out_of_memory();
+    struct settings *settings = malloc(sizeof *settings);
+    struct joining joining = { name, rank, size, settings, clock_now(), .rendezvous.fd = -1 };
+    shmcoll_status status = settings ? read_options(settings, options) : out_of_memory();
     if (!status) {
-        joining.deadline = joining.started + joining.settings->value[SET_JOIN_TIMEOUT];
+        joining.deadline = joining.started + settings->value[SET_JOIN_TIMEOUT];
         status = join(&joining);
     }
     rendezvous_close(&joining.rendezvous);
     if (status) {
         job_leave(joining.job);
-        free(joining.settings);
+        free(settings);
         return status;
     }
-    joining.job->own_settings = joining.settings;
+    joining.job->own_settings = settings;
     job_open(joining.job);
     *world = joining.job->world;
     return SHMCOLL_SUCCESS;

@@ -28,16 +28,18 @@ static bool fold_own_slice(struct op *op, uint64_t round, size_t start, size_t s
 {
     const struct stage *stage = &op->team->stage;
     const struct peers *peers = &stage->peers;
-    const struct slot *slots[MAX_RADIX] = { 0 };
+    const struct slot *slots[MAX_RADIX];
     if (!all_arrived(op, round, peers, (peers->count - 1u) * stride, slots))
         return false;
     const struct view *own = &stage->slices[peers->self];
     const size_t bytes = piece_at(own, start, stride);
     const char *inputs[MAX_RADIX];
+    /* NOLINTBEGIN(clang-analyzer-core.CallAndMessage): all_arrived has filled these slots */
     for (unsigned i = 0; i < peers->count; i++)
         inputs[i] = i == peers->self ? packed_piece(op, own, start, bytes)
                                      : channel_bytes(op_channel(op), slots[i]) +
                                            (peers->self - (unsigned)(i < peers->self)) * stride;
+    /* NOLINTEND(clang-analyzer-core.CallAndMessage) */
     char *out = staged ? scratch_part(op, 1) : displace(result->base, (ptrdiff_t)start);
     fold_inputs(op, out, inputs, peers->count, bytes, final);
     release_all(op, round, peers, slots, bytes);

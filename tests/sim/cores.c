@@ -96,6 +96,7 @@ void coherence_finish(struct op *op)
         const double since = self->now;
         self->asleep = true;
         give_way();
+        EXPECT(self);
         op->team->policy.pace.misses += (unsigned)((self->now - since) / PAUSE);
     }
     await_loads();

@@ -2,7 +2,7 @@
 # The shmcoll command, where it needs no MPI.
 
 # Other jobs may be running too.
-own_status() { "$SHMCOLL" status "$@" | grep -Ew "$pids"; }
+own_status() { "$SHMCOLL" status | grep -Ew "$pids"; }
 
 # Starts three ranks, of which rank 1 never makes its call. Sets $launcher and $pids.
 start_hung_job() {

@@ -8,8 +8,9 @@
 #include <stdio.h>
 #include <string.h>
 
-extern struct entry *const __start_entries[],
-    *const __stop_entries[]; /* NOLINT(bugprone-reserved-identifier): the linker's */
+/* The linker marks the ends of the section. */
+extern struct entry *const first_entry[] __asm__("__start_entries");
+extern struct entry *const end_of_entries[] __asm__("__stop_entries");
 
 static any_function *as_function(void *address)
 {
@@ -27,7 +28,7 @@ static void *as_address(any_function *function)
 
 static struct entry *entry_named(const char *name, bool substitute)
 {
-    for (struct entry *const *entry = __start_entries; entry < __stop_entries; entry++)
+    for (struct entry *const *entry = first_entry; entry < end_of_entries; entry++)
         if (!strcmp((*entry)->name_text, name) && !((*entry)->flags & IS_SUBSTITUTE) != substitute)
             return *entry;
     return NULL;

@@ -111,6 +111,8 @@ static void probe_distance(struct channel *channel, const struct peers *readers)
 {
     struct buffer_choice *choice = &policy_of(channel)->buffers;
     const unsigned pick = (unsigned)(channel->moves / PROBE_EVERY);
+    if (readers->count == 0)
+        return;
     const int rank = readers->count == EVERYONE ? (int)(pick % (unsigned)channel->size)
                                                 : readers->rank[pick % readers->count];
     if (rank == channel->rank)
