@@ -61,6 +61,11 @@ if unshare --mount --pid --fork true 2>/dev/null; then
         'mount -t tmpfs none /sys/fs/cgroup && mkdir /sys/fs/cgroup/cpu &&
         echo 100000 | tee /sys/fs/cgroup/cpu/cpu.cfs_quota_us >/sys/fs/cgroup/cpu/cpu.cfs_period_us &&
         "$SHMCOLL" launch -n 2 "$BUILD/tests/api/random" 100 50000 && "$SHMCOLL" info'
+    # shellcheck disable=SC2016
+    check "a quota on an ancestor in cgroup v1" prints 0 'quota grants the time of 1' unshare --mount sh -c \
+        'mount -t tmpfs none /sys/fs/cgroup && cd /sys/fs/cgroup && mkdir -p cpu/job/step &&
+        echo 100000 | tee cpu/job/cpu.cfs_quota_us >cpu/job/cpu.cfs_period_us &&
+        printf "5:cpuset:/\n4:cpu,cpuacct:/job/step\n" >groups && mount --bind groups /proc/$$/cgroup && exec "$SHMCOLL" info'
     check "equal pids in separate namespaces" "$SHMCOLL" launch -n 3 unshare --pid --fork "$BUILD/tests/api/random" 20 50000
 else
     skip "namespaces need root"
