@@ -164,7 +164,7 @@ static bool fold_slice(struct op *op)
         !(scatters ? post_blocks(op) : send_operand(op, round_now(op), &state->squad)))
         return false;
     state->posted = true;
-    if (!collect(op, &state->squad, NULL, slots, inputs))
+    if (!collect(op, &state->squad, scratch_part(op, 0), slots, inputs))
         return false;
     for (int i = 0; i < state->members; i++)
         inputs[i] =
