@@ -64,8 +64,8 @@ PAIR(f64_f64, double, double);
 #define WRAP(a, b) (1u * (a) * (b)) /* small unsigned types would multiply as int */
 /* A NaN wins, whichever rank it comes from. */
 #define IS_NAN(a) ((a) != (a)) /* NOLINT(misc-redundant-expression) */
-#define MIN(a, b) ((((b) < (a)) | IS_NAN(b)) ? (b) : (a))
-#define MAX(a, b) ((((b) > (a)) | IS_NAN(b)) ? (b) : (a))
+#define MIN(a, b) (((int)((b) < (a)) | IS_NAN(b)) ? (b) : (a))
+#define MAX(a, b) (((int)((b) > (a)) | IS_NAN(b)) ? (b) : (a))
 #define LAND(a, b) (((a) != 0) & ((b) != 0))
 #define LOR(a, b) (((a) != 0) | ((b) != 0))
 #define LXOR(a, b) (((a) != 0) ^ ((b) != 0))

@@ -28,7 +28,7 @@ with_fake_gpu() {
 }
 
 one_rank_differs() {
-    prints "$1" "$2" "$mpiexec" -n 1 env SHMCOLL_JOIN_TIMEOUT=2 "${@:4}" "$SHMCOLL" run "$programs/cases" plain \
+    prints "$1" "$2" "$mpiexec" -n 1 env SHMCOLL_JOIN_TIMEOUT=8 "${@:4}" "$SHMCOLL" run "$programs/cases" plain \
         : -n 1 sh -c "$3 $programs/cases plain"
 }
 

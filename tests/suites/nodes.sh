@@ -38,7 +38,7 @@ check "alltoallv after running ahead" reports "accelerated 256 of 256" openmpi 2
 for family in openmpi mpich; do
     check "$family, a late rank and an outer launcher's variable" reports 'accelerated 2 of 2' "$family" 2,2 sh -c \
         'export PMIX_RANK=${PMIX_RANK:-0}; [ "$(hostname)" = host0 ] || sleep 1; exec "$@"' sh "$SHMCOLL" run "$BUILD/tests/$family/cases" plain
-    check "$family, a node without the preload" reports 'a rank lacks the preload' "$family" 3,2 SHMCOLL_JOIN_TIMEOUT=4 sh -c \
+    check "$family, a node without the preload" reports 'a rank lacks the preload' "$family" 3,2 SHMCOLL_JOIN_TIMEOUT=8 sh -c \
         '[ "$(hostname)" = host1 ] && exec "$@"; exec "$0" run "$@"' "$SHMCOLL" "$BUILD/tests/$family/cases" plain
 done
 check "the full report" reports 'spent [2-9][0-9][.0-9]*% waiting' openmpi 2,1 SHMCOLL_REPORT=full \

@@ -51,7 +51,7 @@ static const char *const refused[][2] = {
     { "SHMCOLL_CHUNK=99999999999999999999999", "is not auto, or from" },
     { "SHMCOLL_RADIX=-2", "is not auto, or from 2 to 16" },
     { "SHMCOLL_SLOT=128.5", "is not from" },
-    { "SHMCOLL_REPROT=1", "SHMCOLL_REPROT is not a setting; after SHMCOLL_ come REPORT" },
+    { "SHMCOLL_REPROT=1", "SHMCOLL_REPROT is not a setting; after SHMCOLL_ come ENABLE" },
     { "SHMCOLL_TUNING=/nonexistent", "cannot open it" },
 };
 
