@@ -9,7 +9,9 @@ const struct kernels *kernels = &kernels_baseline;
 const struct kernels *kernels_up_to(uint64_t widest)
 {
 #ifdef __x86_64__
-    if ((widest == KERNELS_AUTO || widest == KERNELS_AVX512) &&
+    /* Processors from before VBMI2 slow the whole core down for a while after a 512-bit sum. */
+    const bool keeps_its_clock = __builtin_cpu_supports("avx512vbmi2");
+    if ((widest == KERNELS_AVX512 || (widest == KERNELS_AUTO && keeps_its_clock)) &&
         __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
         __builtin_cpu_supports("avx512vl"))
         return &kernels_avx512;
