@@ -71,6 +71,18 @@ INLINE void message_post(struct channel *channel, const struct outgoing *outgoin
     write_ahead(channel, outgoing);
 }
 
+/*
+ * Fetches for writing what we will write: the buffer's count and, unless buffers only pile up here,
+ * a short message's lines. Some processors would otherwise fetch them again for our answer.
+ */
+INLINE void take_over(const struct channel *channel, const struct slot *slot, size_t bytes)
+{
+    __builtin_prefetch(ref_buffer(channel, slot_ref(slot)), 1);
+    if (bytes <= 4 * KIB && policy_of(channel)->buffers.warm_count < WINDOW / 2)
+        for (size_t at = 0; at < bytes; at += CACHE_LINE)
+            __builtin_prefetch(channel->base + slot_ref(slot).offset + at, 1);
+}
+
 /* As channel_peek, for a message of about `bytes`. */
 INLINE const struct slot *message_peek(struct channel *channel, int peer, uint64_t round,
                                        uint64_t signature, size_t bytes)
@@ -88,8 +100,8 @@ INLINE const struct slot *message_peek(struct channel *channel, int peer, uint64
         policy->reads_in_a_row = 0;
         return NULL;
     }
-    if (slot_mode(slot) == HANDED_OVER) /* for the release, and our own claim */
-        __builtin_prefetch(ref_buffer(channel, slot_ref(slot)), 1);
+    if (slot_mode(slot) == HANDED_OVER)
+        take_over(channel, slot, bytes);
     if (bytes >= 8 * KIB) /* a next piece is likely */
         __builtin_prefetch(channel_slot(channel, board, key + 1));
     return slot;
