@@ -146,11 +146,15 @@ static bool kernel_copy_step(struct op *op)
     return (!is_root && state->worked) || fan_long_blocks(op, 0, (const bool *)op->team->scratch);
 }
 
-/* The kernel takes two or three times as long as a copy through shared memory does. */
+/*
+ * The kernel takes two or three times as long as a copy through shared memory does. Ranks that take
+ * turns gain only once the second copy would come from beyond their own cache.
+ */
 static struct sizes preferred(const struct op *op)
 {
     const size_t ranks = (size_t)op_channel(op)->size;
-    return ranks > 4 && !op->team->crowded ? (struct sizes){ PAYS_FROM / ranks, SIZE_MAX } : NEVER;
+    const size_t from = op->team->crowded ? 4 * op_channel(op)->chunk : PAYS_FROM / ranks;
+    return ranks > 4 ? (struct sizes){ from, SIZE_MAX } : NEVER;
 }
 
 static bool applies(const struct op *op)
@@ -170,7 +174,8 @@ const struct algorithm kernel_copy = {
     .name = "kernel_copy",
     .collectives = BIT(GATHER) | BIT(SCATTER),
     .flags = SENDS_TO_EACH,
-    .chosen_for = "256 KiB in all, among more than 4 ranks; gathers only if none can be expelled",
+    .chosen_for = "over 4 ranks, from 256 KiB in all or, on too few CPUs, from 4 chunks each; "
+                  "gathers only if no rank can be expelled",
     .preferred = preferred,
     .applies = applies,
     .plan = plan,

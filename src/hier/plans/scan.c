@@ -5,6 +5,7 @@
 #include "hier/operands.h"
 
 enum { LONGEST_CHAIN = 8 }; /* runs: so few pass a total along faster than they double it */
+#define SHORT_PREFIX (2 * KIB)
 
 struct runs {
     int own, count;
@@ -24,6 +25,15 @@ static struct runs runs_of(const struct leg *leg)
 static int last_of(const struct leg *leg, struct runs runs, int run)
 {
     return runs.are_nodes ? leg->map->start[run + 1] - 1 : run;
+}
+
+/*
+ * Where a chain's prefix enters a node at its first rank, nothing flows backwards, and calls can
+ * overlap. A last rank that must pass a total on then needs a message too, so only a short one.
+ */
+static bool enters_at_first(const struct leg *leg, struct runs runs, int run)
+{
+    return runs.count <= LONGEST_CHAIN && (run + 1 == runs.count || leg->bytes <= SHORT_PREFIX);
 }
 
 static void fold_pair(const struct leg *leg, char *out, const char *left, const char *right)
@@ -58,39 +68,63 @@ static char *total_of_run(struct leg *leg, struct runs runs)
     return total;
 }
 
-static void scan_totals(struct leg *leg)
+static void chain_totals(struct leg *leg, struct runs runs, char *prefix)
 {
-    const struct runs runs = runs_of(leg);
+    struct wire *wire = leg->wire;
+    const int next = runs.own + 1;
+    const bool sends = runs.ends && next < runs.count;
+    if (runs.own && (sends || (runs.begins && enters_at_first(leg, runs, runs.own))))
+        wire_receive(wire, last_of(leg, runs, runs.own - 1), prefix, leg->bytes);
+    char *total = sends ? total_of_run(leg, runs) : NULL;
+    if (!sends || leg_failed(leg))
+        return;
+    if (runs.own)
+        wire_fold(wire, total, prefix, total, leg->bytes, false);
+    const int first = leg->network->rank + 1, last = last_of(leg, runs, next);
+    if (next + 1 < runs.count || first == last)
+        wire_send(wire, last, total, leg->bytes);
+    if (enters_at_first(leg, runs, next) && first != last)
+        wire_send(wire, first, total, leg->bytes);
+}
+
+static void double_totals(struct leg *leg, struct runs runs, char *prefix)
+{
     struct wire *wire = leg->wire;
     const size_t bytes = leg->bytes;
-    char *prefix = runs.own ? leg_take(leg, PREFIX_BUFFER, bytes) : NULL;
-    if (!runs.ends)
-        return;
-    const bool chained = runs.count <= LONGEST_CHAIN;
     char *total = runs.own + 1 < runs.count ? total_of_run(leg, runs) : NULL;
-    char *inbox = chained ? NULL : leg_take(leg, INBOX_BUFFER, bytes);
-    for (int distance = 1; !leg_failed(leg) && distance < (chained ? 2 : runs.count);
-         distance *= 2) {
+    char *inbox = leg_take(leg, INBOX_BUFFER, bytes);
+    for (int distance = 1; !leg_failed(leg) && distance < runs.count; distance *= 2) {
         const bool receives = runs.own >= distance, sends = runs.own + distance < runs.count;
         char *arrived = distance == 1 ? prefix : inbox;
         if (receives)
             wire_receive(wire, last_of(leg, runs, runs.own - distance), arrived, bytes);
-        if (sends && !chained)
+        if (sends)
             wire_send(wire, last_of(leg, runs, runs.own + distance), total, bytes);
         if (receives && sends)
             wire_fold(wire, total, arrived, total, bytes, false);
         if (receives && distance > 1)
             wire_fold(wire, prefix, arrived, prefix, bytes, false);
-        if (sends && chained)
-            wire_send(wire, last_of(leg, runs, runs.own + 1), total, bytes);
     }
+}
+
+static void scan_totals(struct leg *leg)
+{
+    const struct runs runs = runs_of(leg);
+    char *prefix = runs.own ? leg_take(leg, PREFIX_BUFFER, leg->bytes) : NULL;
+    if (leg_failed(leg))
+        return;
+    if (runs.count <= LONGEST_CHAIN)
+        chain_totals(leg, runs, prefix);
+    else if (runs.ends)
+        double_totals(leg, runs, prefix);
 }
 
 static void pass_prefix_on(struct leg *leg)
 {
     const struct runs runs = runs_of(leg);
+    const int root = enters_at_first(leg, runs, runs.own) ? 0 : leg->op->team->channel.size - 1;
     if (runs.are_nodes && runs.own)
-        node_bcast(leg, leg->op->team->channel.size - 1, leg->buffers[PREFIX_BUFFER], leg->bytes);
+        node_bcast(leg, root, leg->buffers[PREFIX_BUFFER], leg->bytes);
 }
 
 static void apply_prefix(struct leg *leg)
