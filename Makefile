@@ -8,7 +8,7 @@ SONAME := libshmcoll.so.0
 
 WARNINGS := -Wall -Wextra -Wpedantic -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla \
     -Wformat=2 -Wno-format-nonliteral -Wundef $(if $(WERROR),-Werror)
-LANGUAGE := -std=c11 -D_GNU_SOURCE -Iinclude -Isrc -Itools -DLIBRARY_FROM_BINARY='"../lib"'
+LANGUAGE := -std=c23 -D_GNU_SOURCE -Iinclude -Isrc -Itools -DLIBRARY_FROM_BINARY='"../lib"'
 # Without contraction, a sum has the same bits whichever kernels a rank runs.
 COMPILE = $(CC) $(LANGUAGE) $(WARNINGS) -pthread -fPIC -fvisibility=hidden -fno-plt \
     -fno-semantic-interposition -ffp-contract=off -MMD -MP $(CPPFLAGS) $(CFLAGS)

@@ -26,7 +26,7 @@ static const char *const names[] = { "line swap", "barrier", "allreduce", "iallr
                                      "ibcast",    "gather",  "igather",   "bfloat16" };
 
 static struct line {
-    _Alignas(LINE_PAIR) _Atomic long step;
+    alignas(LINE_PAIR) _Atomic long step;
 } (*lines)[RING];
 static shmcoll_comm *world;
 static int rank;
@@ -44,7 +44,7 @@ static void swap_lines(void)
 
 INLINE void call(enum subject subject, int root)
 {
-    shmcoll_request *request = NULL;
+    shmcoll_request *request = nullptr;
     const shmcoll_type type = SHMCOLL_DOUBLE;
     switch (subject) {
     case BARRIER: shmcoll_barrier(world); return;
@@ -69,7 +69,7 @@ static void map_lines(void)
     const int fd = shm_open(name, O_CREAT | O_RDWR, 0600);
     if (fd < 0 || ftruncate(fd, 2 * sizeof *lines) != 0)
         exit(1);
-    lines = mmap(NULL, 2 * sizeof *lines, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    lines = mmap(nullptr, 2 * sizeof *lines, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     must(shmcoll_barrier(world));
     shm_unlink(name);
 }
@@ -77,7 +77,7 @@ static void map_lines(void)
 int main(int argc, char **argv)
 {
     static double samples[SUBJECTS][BATCHES];
-    count = (argc > 1 ? strtoul(argv[1], NULL, 10) : 8) / sizeof(double);
+    count = (argc > 1 ? strtoul(argv[1], nullptr, 10) : 8) / sizeof(double);
     in = calloc(count + 1, sizeof *in);
     out = calloc(2 * count + 1, sizeof *out);
     must(shmcoll_init(&world));

@@ -13,7 +13,7 @@ enum { RANKS = 4, TRIALS = 41 };
 static struct {
     _Atomic uint64_t killed, noticed[RANKS], recovered[RANKS];
     double waiting_share;
-} * shared;
+} *shared;
 
 static void play(const char *name, int rank, unsigned idle_microseconds)
 {
@@ -45,7 +45,7 @@ static void run_trial(unsigned idle_microseconds)
     for (int rank = 0; rank < RANKS; rank++)
         if (fork() == 0)
             play(name, rank, idle_microseconds);
-    while (wait(NULL) > 0)
+    while (wait(nullptr) > 0)
         continue;
 }
 
@@ -59,7 +59,8 @@ static double milliseconds_to_last(const _Atomic uint64_t *times)
 
 int main(void)
 {
-    shared = mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    shared =
+        mmap(nullptr, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     for (unsigned idle = 500; idle <= 50000; idle *= 100) {
         double errors[TRIALS], recoveries[TRIALS];
         for (unsigned trial = 0; trial < TRIALS; trial++) {

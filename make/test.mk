@@ -57,7 +57,7 @@ $(BUILD)/tests/sim/model: $(call objects,$(addprefix tests/sim/,model.c coherenc
 
 $(BUILD)/tests/fuzz: tests/special/fuzz.c $(wildcard src/base/*)
 	@mkdir -p $(@D)
-	clang $(LANGUAGE) -Itests -g -O1 -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all \
+	clang-22 $(LANGUAGE) -Itests -g -O1 -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all \
 	    $(filter %.c,$^) -o $@
 
 $(call programs,examples) $(call programs,bench): $(BUILD)/%: $(BUILD)/obj/%.o $(BUILD)/lib/libshmcoll.so

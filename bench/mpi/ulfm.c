@@ -21,7 +21,7 @@ int main(int argc, char **argv)
     MPI_Bcast(&death, 1, MPI_UINT64_T, 0, MPI_COMM_WORLD);
     if (rank == 1) {
         const struct timespec until = timespec_of(death);
-        clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &until, NULL);
+        clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &until, nullptr);
         raise(SIGKILL);
     }
     MPI_Barrier(MPI_COMM_WORLD);

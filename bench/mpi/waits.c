@@ -15,8 +15,8 @@ int main(int argc, char **argv)
     for (int batch = 0; batch < BATCHES; batch++) {
         const uint64_t start = clock_now();
         for (int round = 0; round < ROUNDS; round++) {
-            MPI_Irecv(NULL, 0, MPI_BYTE, 0, 0, MPI_COMM_SELF, &requests[0]);
-            MPI_Isend(NULL, 0, MPI_BYTE, 0, 0, MPI_COMM_SELF, &requests[1]);
+            MPI_Irecv(nullptr, 0, MPI_BYTE, 0, 0, MPI_COMM_SELF, &requests[0]);
+            MPI_Isend(nullptr, 0, MPI_BYTE, 0, 0, MPI_COMM_SELF, &requests[1]);
             MPI_Wait(&requests[0], MPI_STATUS_IGNORE);
             MPI_Wait(&requests[1], MPI_STATUS_IGNORE);
         }

@@ -6,9 +6,7 @@
 
 #include "shmcoll.h"
 
-#include <stdbool.h>
-
-/* Raises the exception for `status`, unless a signal handler has raised one. Returns NULL. */
+/* Raises the exception for `status`, unless a signal handler has raised one. Returns null. */
 PyObject *raise_status(shmcoll_status status);
 PyObject *raise_with(shmcoll_status status, const char *cause);
 extern PyObject *argument_error, *layout_error;
@@ -37,7 +35,7 @@ void operand_release(struct operand *operand);
 
 struct comm {
     PyObject ob_base;
-    shmcoll_comm *handle; /* NULL once it has been freed */
+    shmcoll_comm *handle; /* Null once it has been freed */
     struct comm *world;   /* a reference, unless it is this one */
     int rank, size;
     int users; /* threads inside the library, which keep a closed one from being freed */
@@ -51,15 +49,15 @@ struct comm {
 extern PyTypeObject comm_type, request_type;
 extern PyMethodDef call_methods[];
 
-/* `world` is NULL for a job's first. */
+/* `world` is null for a job's first. */
 PyObject *comm_wrap(shmcoll_comm *handle, struct comm *world);
 void comm_hold(struct comm *comm);
 void comm_let_go(struct comm *comm);
 /* Holds it and takes its turn, or raises. */
 bool comm_enter(struct comm *comm);
 void comm_leave(struct comm *comm);
-/* The one that this thread is waiting on, or NULL. */
-extern _Thread_local const struct comm *awaited_comm;
+/* The one that this thread is waiting on, or null. */
+extern thread_local const struct comm *awaited_comm;
 
 #define WAITING_ON(awaited, statement) \
     do { \
@@ -76,7 +74,7 @@ extern _Thread_local const struct comm *awaited_comm;
 struct request {
     PyObject ob_base;
     struct comm *comm;
-    shmcoll_request *handle; /* NULL once the library has it back */
+    shmcoll_request *handle; /* Null once the library has it back */
     struct operand data, out;
     shmcoll_message message;
     bool receives, ended;

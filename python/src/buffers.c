@@ -52,9 +52,9 @@ static bool read_dtype(struct buffer *buffer, PyObject *object)
     if (!dtype)
         return false;
     PyObject *known = PyDict_GetItemWithError(types_by_dtype, dtype);
-    PyObject *name = known || PyErr_Occurred() ? NULL : PyObject_Str(dtype);
-    const char *text = name ? PyUnicode_AsUTF8(name) : NULL;
-    PyObject *found = text ? PyLong_FromLong(type_named(text)) : NULL;
+    PyObject *name = known || PyErr_Occurred() ? nullptr : PyObject_Str(dtype);
+    const char *text = name ? PyUnicode_AsUTF8(name) : nullptr;
+    PyObject *found = text ? PyLong_FromLong(type_named(text)) : nullptr;
     if (found && PyDict_SetItem(types_by_dtype, dtype, found) == 0)
         known = found;
     if (known)
@@ -124,7 +124,7 @@ static bool acquire_exported(struct buffer *buffer, PyObject *object, const char
         if (PyObject_GetBuffer(object, view, PyBUF_STRIDES) != 0 || !read_dtype(buffer, object))
             return false;
         PyObject *dtype = PyObject_GetAttr(object, attributes[DTYPE]);
-        PyObject *has_objects = dtype ? PyObject_GetAttrString(dtype, "hasobject") : NULL;
+        PyObject *has_objects = dtype ? PyObject_GetAttrString(dtype, "hasobject") : nullptr;
         const bool is_plain = has_objects == Py_False;
         Py_XDECREF(has_objects);
         Py_XDECREF(dtype);
@@ -190,7 +190,7 @@ static bool acquire_tensor(struct buffer *buffer, PyObject *tensor, const char *
 
 static bool acquire(struct buffer *buffer, PyObject *object, const char *name, bool writable)
 {
-    buffer->view.obj = NULL;
+    buffer->view.obj = nullptr;
     buffer->is_tensor = false;
     return PyObject_CheckBuffer(object) ? acquire_exported(buffer, object, name, writable)
                                         : acquire_tensor(buffer, object, name);

@@ -21,7 +21,7 @@ static bool sort_arguments(const struct signature *signature, PyObject *const *a
     for (Py_ssize_t i = 0; i < total; i++) {
         const enum parameter *parameter =
             signature->parameters + (i < positional ? Py_MIN(i, MOST_PARAMETERS) : 0);
-        PyObject *keyword = i < positional ? NULL : PyTuple_GET_ITEM(keywords, i - positional);
+        PyObject *keyword = i < positional ? nullptr : PyTuple_GET_ITEM(keywords, i - positional);
         while (keyword && *parameter &&
                PyUnicode_CompareWithASCIIString(keyword, names[*parameter]))
             parameter++;
@@ -49,7 +49,7 @@ static bool read_op(PyObject *given, const shmcoll_op **op)
                   { "min", SHMCOLL_MIN }, { "prod", SHMCOLL_PROD }, { "land", SHMCOLL_LAND },
                   { "lor", SHMCOLL_LOR }, { "lxor", SHMCOLL_LXOR }, { "band", SHMCOLL_BAND },
                   { "bor", SHMCOLL_BOR }, { "bxor", SHMCOLL_BXOR } };
-    const char *name = PyUnicode_Check(given) ? PyUnicode_AsUTF8(given) : NULL;
+    const char *name = PyUnicode_Check(given) ? PyUnicode_AsUTF8(given) : nullptr;
     for (size_t i = 0; name && i < Py_ARRAY_LENGTH(known); i++)
         if (!PyOS_stricmp(name, known[i].name))
             return (*op = known[i].op);
@@ -136,7 +136,7 @@ static bool run(struct comm *comm, struct call *call, PyObject *const *given,
         if (request)
             status = invoke(call, request);
         else
-            WAITING_ON(comm, status = invoke(call, NULL));
+            WAITING_ON(comm, status = invoke(call, nullptr));
         if (status)
             raise_status(status);
         comm_leave(comm);
@@ -150,24 +150,24 @@ static PyObject *perform(PyObject *self, const struct signature *signature, bool
                          PyObject *const *arguments, Py_ssize_t positional, PyObject *keywords)
 {
     struct comm *comm = (struct comm *)self;
-    PyObject *given[PARAMETERS] = { 0 };
+    PyObject *given[PARAMETERS] = {};
     if (!sort_arguments(signature, arguments, positional, keywords, given))
-        return NULL;
+        return nullptr;
     if (blocks && signature->kind != SEND && signature->kind != RECV) {
-        struct operand data = { 0 }, out = { 0 };
+        struct operand data = {}, out = {};
         const bool ran =
-            run(comm, &(struct call){ signature->kind, comm, &data, .out = &out }, given, NULL);
+            run(comm, &(struct call){ signature->kind, comm, &data, .out = &out }, given, nullptr);
         operand_release(&data);
         operand_release(&out);
-        return ran ? Py_NewRef(Py_None) : NULL;
+        return ran ? Py_NewRef(Py_None) : nullptr;
     }
     struct request *request = request_new(comm);
     if (!request)
-        return NULL;
+        return nullptr;
     const bool started =
         run(comm, &(struct call){ signature->kind, comm, &request->data, .out = &request->out },
             given, request);
-    PyObject *result = !started ? NULL : blocks ? request_finish(request) : Py_NewRef(request);
+    PyObject *result = !started ? nullptr : blocks ? request_finish(request) : Py_NewRef(request);
     Py_DECREF(request);
     return result;
 }

@@ -6,14 +6,14 @@
 
 enum { TURN_CHECK_MICROSECONDS = 20000 };
 
-_Thread_local const struct comm *awaited_comm;
+thread_local const struct comm *awaited_comm;
 
 PyObject *comm_wrap(shmcoll_comm *handle, struct comm *world)
 {
     struct comm *comm = (struct comm *)comm_type.tp_alloc(&comm_type, 0);
     if (!comm) {
         world ? shmcoll_comm_free(&handle) : shmcoll_finalize(&handle);
-        return NULL;
+        return nullptr;
     }
     Py_XINCREF(world);
     comm->handle = handle;
@@ -32,7 +32,7 @@ static void free_if_due(struct comm *comm)
     shmcoll_comm *handle = comm->handle;
     if (!comm->closed || comm->users || !handle)
         return;
-    comm->handle = NULL;
+    comm->handle = nullptr;
     if (comm->world != comm) {
         if (comm->world->handle)
             shmcoll_comm_free(&handle);
@@ -41,7 +41,7 @@ static void free_if_due(struct comm *comm)
     PyObject *type, *value, *traceback; /* callbacks may run here */
     PyErr_Fetch(&type, &value, &traceback);
     comm->leaving = true;
-    WAITING_ON(NULL, shmcoll_finalize(&handle));
+    WAITING_ON(nullptr, shmcoll_finalize(&handle));
     comm->leaving = false;
     PyErr_Restore(type, value, traceback);
 }
@@ -105,17 +105,15 @@ void comm_leave(struct comm *comm)
     comm_let_go(comm);
 }
 
-static PyObject *close_comm(PyObject *self, PyObject *unused)
+static PyObject *close_comm(PyObject *self, PyObject *)
 {
-    (void)unused;
     ((struct comm *)self)->closed = true;
     free_if_due((struct comm *)self);
     Py_RETURN_NONE;
 }
 
-static PyObject *enter_with(PyObject *self, PyObject *unused)
+static PyObject *enter_with(PyObject *self, PyObject *)
 {
-    (void)unused;
     Py_INCREF(self);
     return self;
 }
@@ -138,10 +136,10 @@ enum derivation { DUP, SPLIT, SHRINK };
 
 static PyObject *derive(struct comm *comm, enum derivation how, int colour, int key)
 {
-    shmcoll_comm *made = NULL;
+    shmcoll_comm *made = nullptr;
     shmcoll_status status;
     if (!comm_enter(comm))
-        return NULL;
+        return nullptr;
     WAITING_ON(comm, status = how == DUP     ? shmcoll_comm_dup(comm->handle, &made)
                               : how == SPLIT ? shmcoll_comm_split(comm->handle, colour, key, &made)
                                              : shmcoll_comm_shrink(comm->handle, &made));
@@ -152,47 +150,43 @@ static PyObject *derive(struct comm *comm, enum derivation how, int colour, int 
     return result;
 }
 
-static PyObject *duplicate(PyObject *self, PyObject *unused)
+static PyObject *duplicate(PyObject *self, PyObject *)
 {
-    (void)unused;
     return derive((struct comm *)self, DUP, 0, 0);
 }
 
-static PyObject *shrink(PyObject *self, PyObject *unused)
+static PyObject *shrink(PyObject *self, PyObject *)
 {
-    (void)unused;
     return derive((struct comm *)self, SHRINK, 0, 0);
 }
 
 static PyObject *split(PyObject *self, PyObject *arguments, PyObject *keywords)
 {
-    static char *names[] = { "colour", "key", NULL };
+    static char *names[] = { "colour", "key", nullptr };
     PyObject *given;
     int colour = SHMCOLL_UNDEFINED, key = 0;
     if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "O|i:split", names, &given, &key) ||
         (given != Py_None && !PyArg_Parse(given, "i", &colour)))
-        return NULL;
+        return nullptr;
     return derive((struct comm *)self, SPLIT, colour, key);
 }
 
-static PyObject *revoke_comm(PyObject *self, PyObject *unused)
+static PyObject *revoke_comm(PyObject *self, PyObject *)
 {
     const struct comm *comm = (struct comm *)self;
-    (void)unused;
     if (!check_open(comm))
-        return NULL;
+        return nullptr;
     const shmcoll_status status = shmcoll_comm_revoke(comm->handle);
     return status ? raise_status(status) : Py_BuildValue("");
 }
 
-static PyObject *failed(PyObject *self, PyObject *unused)
+static PyObject *failed(PyObject *self, PyObject *)
 {
     const struct comm *comm = (struct comm *)self;
     shmcoll_group *group;
     int size = 0, world_rank;
-    (void)unused;
     if (!check_open(comm))
-        return NULL;
+        return nullptr;
     const shmcoll_status status = shmcoll_comm_failed(comm->handle, &group);
     if (status)
         return raise_status(status);
@@ -225,19 +219,19 @@ static PyMethodDef methods[] = {
     { "shrink", shrink, METH_NOARGS, "A communicator of the survivors. Collective over them." },
     { "revoke", revoke_comm, METH_NOARGS, "Ends all ranks' calls on it with RevokedError." },
     { "failed", failed, METH_NOARGS, "The world ranks of the members known to have failed." },
-    { "__enter__", enter_with, METH_NOARGS, NULL },
-    { "__exit__", close_comm, METH_VARARGS, NULL },
+    { "__enter__", enter_with, METH_NOARGS, nullptr },
+    { "__exit__", close_comm, METH_VARARGS, nullptr },
     { 0 },
 };
 
 static PyMemberDef members[] = {
-    { "rank", T_INT, offsetof(struct comm, rank), READONLY, NULL },
-    { "size", T_INT, offsetof(struct comm, size), READONLY, NULL },
+    { "rank", T_INT, offsetof(struct comm, rank), READONLY, nullptr },
+    { "size", T_INT, offsetof(struct comm, size), READONLY, nullptr },
     { 0 },
 };
 
 PyTypeObject comm_type = {
-    .ob_base = { PyObject_HEAD_INIT(NULL) 0 },
+    .ob_base = { PyObject_HEAD_INIT(nullptr) 0 },
     .tp_name = "shmcoll.Comm",
     .tp_doc =
         "Ranks of one host that call collectives together. See shmcoll.init and shmcoll.join.",

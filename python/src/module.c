@@ -23,12 +23,12 @@ PyObject *raise_with(shmcoll_status status, const char *cause)
     if (type)
         PyErr_Format(type, "%s", cause);
     Py_XDECREF(type);
-    return NULL;
+    return nullptr;
 }
 
 PyObject *raise_status(shmcoll_status status)
 {
-    return PyErr_Occurred() ? NULL : raise_with(status, shmcoll_last_error());
+    return PyErr_Occurred() ? nullptr : raise_with(status, shmcoll_last_error());
 }
 
 /* Called without the GIL, by a thread that waits. An exception stays for its caller to find. */
@@ -44,25 +44,24 @@ static int check_interrupt(void)
 }
 
 /* join(name or None, rank, size, tuple of options) */
-static PyObject *join(PyObject *module, PyObject *arguments)
+static PyObject *join(PyObject *, PyObject *arguments)
 {
     const char *name;
     int rank, size;
     PyObject *given;
-    (void)module;
     if (!PyArg_ParseTuple(arguments, "ziiO!:join", &name, &rank, &size, &PyTuple_Type, &given))
-        return NULL;
+        return nullptr;
     const char **options = PyMem_Calloc((size_t)PyTuple_GET_SIZE(given) + 1, sizeof *options);
     bool read = options || PyErr_NoMemory();
     for (Py_ssize_t i = 0; read && i < PyTuple_GET_SIZE(given); i++)
         read = PyArg_Parse(PyTuple_GET_ITEM(given, i), "s", &options[i]);
-    shmcoll_comm *world = NULL;
+    shmcoll_comm *world = nullptr;
     shmcoll_status status = SHMCOLL_ERR_ARGUMENT;
     if (read)
-        WAITING_ON(NULL, status = name ? shmcoll_join_with(name, rank, size, options, &world)
-                                       : shmcoll_init_with(options, &world));
+        WAITING_ON(nullptr, status = name ? shmcoll_join_with(name, rank, size, options, &world)
+                                          : shmcoll_init_with(options, &world));
     PyMem_Free(options);
-    return status ? raise_status(status) : comm_wrap(world, NULL);
+    return status ? raise_status(status) : comm_wrap(world, nullptr);
 }
 
 static int add_calls(void)
@@ -82,7 +81,7 @@ static int add_calls(void)
 PyMODINIT_FUNC PyInit__core(void);
 PyMODINIT_FUNC PyInit__core(void)
 {
-    static PyMethodDef functions[] = { { "join", join, METH_VARARGS, NULL }, { 0 } };
+    static PyMethodDef functions[] = { { "join", join, METH_VARARGS, nullptr }, { 0 } };
     static struct PyModuleDef definition = { PyModuleDef_HEAD_INIT, "shmcoll._core", .m_size = -1,
                                              .m_methods = functions };
     PyObject *module = PyModule_Create(&definition);

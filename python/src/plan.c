@@ -57,7 +57,7 @@ static bool take_blocks(struct call *call, struct side *side, const struct opera
     if (!take_numbers(call, side))
         return false;
     for (int rank = 0; rank < ranks; rank++) {
-        const char *start = operand->is_list ? operand->each[rank].view.buf : NULL;
+        const char *start = operand->is_list ? operand->each[rank].view.buf : nullptr;
         side->base = side->base ? side->base : (char *)start;
         side->counts[rank] = operand->is_list ? bytes_of(operand, rank) : part;
         side->starts[rank] =
@@ -164,7 +164,7 @@ static bool split_operand(struct call *call, size_t *start)
                     : refuse("there are %zd counts for %zu ranks", PyTuple_GET_SIZE(counts), ranks);
     size_t total = 0;
     for (size_t i = 0; read && i < ranks; i++) {
-        const size_t count = (size_t)PyNumber_AsSsize_t(PyTuple_GET_ITEM(counts, i), NULL);
+        const size_t count = (size_t)PyNumber_AsSsize_t(PyTuple_GET_ITEM(counts, i), nullptr);
         read = !PyErr_Occurred();
         if (i == rank)
             *start = total, call->count = count;

@@ -12,7 +12,7 @@ static PyTypeObject *message_type;
 int requests_start(PyObject *module)
 {
     static PyStructSequence_Field fields[] = {
-        { "source", NULL }, { "tag", NULL }, { "nbytes", NULL }, { 0 }
+        { "source", nullptr }, { "tag", nullptr }, { "nbytes", nullptr }, { 0 }
     };
     static PyStructSequence_Desc description = { "shmcoll.Message", "What a receive got.", fields,
                                                  3 };
@@ -47,7 +47,7 @@ static void end(struct request *request, shmcoll_status status, const char *caus
 static void run_callbacks(struct request *request)
 {
     PyObject *callbacks = request->callbacks;
-    request->callbacks = NULL;
+    request->callbacks = nullptr;
     for (Py_ssize_t i = 0; callbacks && i < PyList_GET_SIZE(callbacks); i++) {
         PyObject *result = PyObject_CallOneArg(PyList_GET_ITEM(callbacks, i), (PyObject *)request);
         if (!result)
@@ -134,7 +134,7 @@ static bool await(struct request *request, double seconds)
     while (!request->ended && request->awaited) {
         if ((seconds = deadline - seconds_now()) <= 0)
             return true;
-        WAITING_ON(NULL, usleep(SECOND_WAITER_MICROSECONDS));
+        WAITING_ON(nullptr, usleep(SECOND_WAITER_MICROSECONDS));
         if (PyErr_CheckSignals() != 0)
             return false;
     }
@@ -176,29 +176,28 @@ PyObject *request_finish(struct request *request)
         return outcome(request);
     if (request->comm->handle && request->comm->world->handle)
         shmcoll_comm_revoke(request->comm->handle); /* or the buffer might be filled later on */
-    return NULL;
+    return nullptr;
 }
 
 static PyObject *wait_method(PyObject *self, PyObject *arguments, PyObject *keywords)
 {
-    static char *names[] = { "timeout", NULL };
+    static char *names[] = { "timeout", nullptr };
     struct request *request = (struct request *)self;
     PyObject *timeout = Py_None;
     if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "|O:wait", names, &timeout))
-        return NULL;
+        return nullptr;
     const double seconds = timeout == Py_None ? INFINITY : PyFloat_AsDouble(timeout);
     if (PyErr_Occurred() || !await(request, seconds))
-        return NULL;
+        return nullptr;
     return request->ended ? outcome(request)
                           : raise_with(SHMCOLL_ERR_TIMEOUT,
                                        "the request has not ended in time; it is still active");
 }
 
-static PyObject *done_method(PyObject *self, PyObject *unused)
+static PyObject *done_method(PyObject *self, PyObject *)
 {
     struct request *request = (struct request *)self;
-    (void)unused;
-    return await(request, 0) ? PyBool_FromLong(request->ended) : NULL;
+    return await(request, 0) ? PyBool_FromLong(request->ended) : nullptr;
 }
 
 static PyObject *add_done_callback(PyObject *self, PyObject *callback)
@@ -208,7 +207,7 @@ static PyObject *add_done_callback(PyObject *self, PyObject *callback)
         return PyErr_Format(PyExc_TypeError, "a %s cannot be called", Py_TYPE(callback)->tp_name);
     if ((!request->callbacks && !(request->callbacks = PyList_New(0))) ||
         PyList_Append(request->callbacks, callback) != 0)
-        return NULL;
+        return nullptr;
     const shmcoll_status status = see_to_callbacks(request);
     return status ? raise_status(status) : Py_BuildValue("");
 }
@@ -246,12 +245,12 @@ static PyMethodDef methods[] = {
     { "done", done_method, METH_NOARGS, "Advances it, and says whether it has ended." },
     { "add_done_callback", add_done_callback, METH_O,
       "Has a function called with the request once it has ended, perhaps on another thread." },
-    { "__class_getitem__", Py_GenericAlias, METH_O | METH_CLASS, NULL },
+    { "__class_getitem__", Py_GenericAlias, METH_O | METH_CLASS, nullptr },
     { 0 },
 };
 
 PyTypeObject request_type = {
-    .ob_base = { PyObject_HEAD_INIT(NULL) 0 },
+    .ob_base = { PyObject_HEAD_INIT(nullptr) 0 },
     .tp_name = "shmcoll.Request",
     .tp_doc = "A call that has been started.",
     .tp_basicsize = sizeof(struct request),

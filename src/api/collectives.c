@@ -14,7 +14,7 @@ INLINE const struct shape *shape_of(uintptr_t type)
     if (likely(type >= SHMCOLL_BYTE && type < TYPES))
         return &basic_shapes[type];
     set_error("%ld is not a shmcoll_type", (long)type);
-    return NULL;
+    return nullptr;
 }
 
 static uintptr_t type_at(const void *types, int index)
@@ -176,6 +176,6 @@ shmcoll_status shmcoll_op_free(shmcoll_op **op)
     if (*op && (uintptr_t)*op < BUILTINS)
         return refuse("a built-in operation cannot be freed");
     free(*op);
-    *op = NULL;
+    *op = nullptr;
     return SHMCOLL_SUCCESS;
 }

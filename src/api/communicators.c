@@ -7,7 +7,7 @@ shmcoll_status shmcoll_comm_split(shmcoll_comm *comm, int colour, int key, shmco
     REQUIRE(result);
     if (colour < 0 && colour != SHMCOLL_UNDEFINED)
         return refuse("colour %d is negative", colour);
-    *result = NULL;
+    *result = nullptr;
     if (comm_recovery(comm))
         return comm_recovery(comm)->split(comm, colour, key, result);
     return comm_split(comm, colour == SHMCOLL_UNDEFINED ? NO_COLOUR : colour, key, result);
@@ -39,7 +39,7 @@ shmcoll_status shmcoll_comm_create(shmcoll_comm *comm, const shmcoll_group *grou
     REQUIRE_USABLE(comm);
     REQUIRE(group);
     REQUIRE(result);
-    *result = NULL;
+    *result = nullptr;
     return comm_create(comm, group, result);
 }
 
@@ -47,5 +47,5 @@ shmcoll_status shmcoll_comm_group(const shmcoll_comm *comm, shmcoll_group **grou
 {
     REQUIRE(comm);
     REQUIRE(group);
-    return comm_group_of(comm, NULL, group);
+    return comm_group_of(comm, nullptr, group);
 }

@@ -17,7 +17,7 @@ static shmcoll_status agree(shmcoll_comm *comm, struct agreement *agreement)
     const struct channel *channel = comm_channel(comm);
     agreement->channel = channel;
     agreement->round = ++comm->agreements;
-    struct waiter waiter = { 0 };
+    struct waiter waiter = {};
     for (;;) {
         const bool done = member_state(channel->segment, channel->segment->rank) == ALIVE &&
                           agreement_step(agreement);
@@ -43,7 +43,7 @@ static shmcoll_status mark_known_failed(shmcoll_comm *comm, uint64_t *failed)
 
 static shmcoll_status mark_agreed_failed(shmcoll_comm *comm, uint64_t *failed)
 {
-    struct agreement agreement = { 0 };
+    struct agreement agreement = {};
     TRY(check_not_expelled(comm));
     if (comm_recovery(comm))
         return comm_recovery(comm)->mark_agreed_failed(comm, failed);
@@ -115,7 +115,7 @@ shmcoll_status shmcoll_comm_shrink(shmcoll_comm *comm, shmcoll_comm **survivors)
         return comm_recovery(comm)->shrink(comm, survivors);
     if (comm_spans_nodes(comm))
         return comm_duplicate(comm, survivors);
-    shmcoll_comm *fresh = NULL;
+    shmcoll_comm *fresh = nullptr;
     comm_new(comm->job, comm->size, &fresh);
     struct agreement agreement = { .value = fresh ? fresh->board_id : 0 };
     const shmcoll_status status = agree(comm, &agreement);

@@ -63,7 +63,7 @@ static shmcoll_status timed_out(const struct joining *joining, int absent)
 static shmcoll_status found_job(struct joining *joining)
 {
     const int rival = rendezvous_search(joining->name, joining->started + 100 * MILLISECOND);
-    struct job *other = NULL;
+    struct job *other = nullptr;
     const bool taken = rival >= 0 &&
                        job_attach(rival, 0, joining->settings, &other) == SHMCOLL_SUCCESS &&
                        load_acquire(&other->segment.header->verdict) == UNDECIDED;
@@ -86,7 +86,7 @@ static shmcoll_status find_job(struct joining *joining)
         if (load_acquire(&joining->job->segment.header->verdict) != ALL_JOINED)
             return SHMCOLL_SUCCESS;
         job_leave(joining->job); /* an earlier job of this name, about to close its rendezvous */
-        joining->job = NULL;
+        joining->job = nullptr;
     }
     return timed_out(joining, 0);
 }
@@ -138,7 +138,7 @@ static shmcoll_status join(struct joining *joining)
     struct segment_header *header = joining->job->segment.header;
     atomic_fetch_add(&header->arrived, 1);
     const shmcoll_status status =
-        job_enrol(joining->job, joining->size, joining->rank, (struct host_hooks){ 0 });
+        job_enrol(joining->job, joining->size, joining->rank, (struct host_hooks){});
     if (status)
         fail_all(joining, status);
     else if (atomic_fetch_add(&header->enrolled, 1) + 1 == (uint32_t)joining->size)
@@ -162,7 +162,7 @@ shmcoll_status shmcoll_join_with(const char *name, int rank, int size, const cha
 {
     REQUIRE(name);
     REQUIRE(world);
-    *world = NULL;
+    *world = nullptr;
     if (size < 1 || size > SHMCOLL_MAX_RANKS)
         return refuse("size %d is not from 1 to %d", size, SHMCOLL_MAX_RANKS);
     if (rank < 0 || rank >= size)
@@ -188,12 +188,12 @@ shmcoll_status shmcoll_join_with(const char *name, int rank, int size, const cha
 
 shmcoll_status shmcoll_join(const char *name, int rank, int size, shmcoll_comm **world)
 {
-    return shmcoll_join_with(name, rank, size, NULL, world);
+    return shmcoll_join_with(name, rank, size, nullptr, world);
 }
 
 shmcoll_status shmcoll_init(shmcoll_comm **world)
 {
-    return shmcoll_init_with(NULL, world);
+    return shmcoll_init_with(nullptr, world);
 }
 
 shmcoll_status shmcoll_init_with(const char *const *options, shmcoll_comm **world)
@@ -227,6 +227,6 @@ shmcoll_status shmcoll_finalize(shmcoll_comm **world)
         return refuse("this communicator did not come from shmcoll_init or shmcoll_join");
     if (!is_inherited(job->generation))
         job_leave(job);
-    *world = NULL;
+    *world = nullptr;
     return SHMCOLL_SUCCESS;
 }

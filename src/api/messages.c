@@ -61,7 +61,8 @@ static shmcoll_status finish(shmcoll_request *request)
 shmcoll_status shmcoll_isend(const void *buffer, size_t count, shmcoll_type type, int destination,
                              int tag, shmcoll_comm *comm, shmcoll_request **request)
 {
-    return in_call("send", start(true, buffer, count, type, destination, tag, NULL, comm, request));
+    return in_call("send",
+                   start(true, buffer, count, type, destination, tag, nullptr, comm, request));
 }
 
 shmcoll_status shmcoll_irecv(void *buffer, size_t count, shmcoll_type type, int source, int tag,
@@ -74,7 +75,7 @@ shmcoll_status shmcoll_irecv(void *buffer, size_t count, shmcoll_type type, int 
 shmcoll_status shmcoll_send(const void *buffer, size_t count, shmcoll_type type, int destination,
                             int tag, shmcoll_comm *comm)
 {
-    shmcoll_request *request = NULL;
+    shmcoll_request *request = nullptr;
     TRY(shmcoll_isend(buffer, count, type, destination, tag, comm, &request));
     return finish(request);
 }
@@ -82,7 +83,7 @@ shmcoll_status shmcoll_send(const void *buffer, size_t count, shmcoll_type type,
 shmcoll_status shmcoll_recv(void *buffer, size_t count, shmcoll_type type, int source, int tag,
                             shmcoll_message *message, shmcoll_comm *comm)
 {
-    shmcoll_request *request = NULL;
+    shmcoll_request *request = nullptr;
     TRY(shmcoll_irecv(buffer, count, type, source, tag, message, comm, &request));
     return finish(request);
 }

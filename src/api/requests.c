@@ -29,7 +29,7 @@ static shmcoll_status collect(shmcoll_request **handle)
 {
     shmcoll_request *request = *handle;
     if (!request->persistent)
-        *handle = NULL;
+        *handle = nullptr;
     return request_collect(request);
 }
 
@@ -102,9 +102,9 @@ shmcoll_status shmcoll_wait_any(size_t count, shmcoll_request **requests, int *i
     REQUIRE(index);
     TRY(check_all_live(count, requests));
     *index = SHMCOLL_UNDEFINED;
-    struct waiter waiter = { 0 };
+    struct waiter waiter = {};
     for (enum poll poll = POLL_HOT;;) {
-        struct job *job = NULL;
+        struct job *job = nullptr;
         uint64_t progress = 0;
         for (size_t i = 0; i < count; i++) {
             if (!is_started(requests[i]))
@@ -135,6 +135,6 @@ shmcoll_status shmcoll_request_free(shmcoll_request **request)
             return refuse("this request is active: complete it instead of freeing it");
         request_release(*request);
     }
-    *request = NULL;
+    *request = nullptr;
     return SHMCOLL_SUCCESS;
 }

@@ -1,9 +1,13 @@
 /* Small helpers that every layer uses. */
 #pragma once
 
+#if defined(__clang__) ? __clang_major__ < 22 : __GNUC__ < 16
+#error "shmcoll needs GCC 16 or clang 22: name one with make CC=..."
+#endif
+
 #include <assert.h>
 #include <stdatomic.h>
-#include <stdbool.h>
+#include <stdckdint.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <time.h>
@@ -27,12 +31,12 @@
 #define store_relaxed(word, value) atomic_store_explicit(word, value, memory_order_relaxed)
 #define store_release(word, value) atomic_store_explicit(word, value, memory_order_release)
 
-#define KIB ((size_t)1 << 10)
-#define MIB ((size_t)1 << 20)
-#define GIB ((size_t)1 << 30)
-#define MICROSECOND ((uint64_t)1000)
-#define MILLISECOND (1000 * MICROSECOND)
-#define SECOND (1000 * MILLISECOND)
+constexpr size_t KIB = (size_t)1 << 10;
+constexpr size_t MIB = (size_t)1 << 20;
+constexpr size_t GIB = (size_t)1 << 30;
+constexpr uint64_t MICROSECOND = 1000;
+constexpr uint64_t MILLISECOND = 1000 * MICROSECOND;
+constexpr uint64_t SECOND = 1000 * MILLISECOND;
 
 enum {
     CACHE_LINE = 64,
@@ -60,7 +64,7 @@ INLINE uint64_t hash_mix(uint64_t hash, uint64_t value)
     return hash ^ hash >> 29;
 }
 
-/* NULL counts as empty. */
+/* Null counts as empty. */
 INLINE uint64_t hash_text(uint64_t hash, const char *text)
 {
     for (; text && *text; text++)
@@ -89,7 +93,7 @@ INLINE struct timespec timespec_of(uint64_t nanoseconds)
 INLINE void clock_sleep(uint64_t nanoseconds)
 {
     const struct timespec duration = timespec_of(nanoseconds);
-    nanosleep(&duration, NULL);
+    nanosleep(&duration, nullptr);
 }
 
 /* Later instructions do not begin, even on speculation, until the earlier ones have ended. */

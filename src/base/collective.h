@@ -42,7 +42,7 @@ enum trait {
 #define COLLECTIVE_NUMBER(kind, name, traits) kind,
 #define COLLECTIVE_NAME(kind, name, traits) name,
 #define COLLECTIVE_TRAITS(kind, name, traits) traits,
-#define COLLECTIVE_NAMES EACH_COLLECTIVE(COLLECTIVE_NAME) NULL
+#define COLLECTIVE_NAMES EACH_COLLECTIVE(COLLECTIVE_NAME) nullptr
 
 enum collective { EACH_COLLECTIVE(COLLECTIVE_NUMBER) COLLECTIVES };
 

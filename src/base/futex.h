@@ -7,18 +7,19 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#define FOREVER UINT64_MAX
+constexpr uint64_t FOREVER = UINT64_MAX;
 
 /* Returns at once unless the word holds `seen`. */
 INLINE void futex_wait(_Atomic uint32_t *word, uint32_t seen, uint64_t nanoseconds)
 {
     const struct timespec timeout = timespec_of(nanoseconds);
-    syscall(SYS_futex, word, FUTEX_WAIT, seen, nanoseconds == FOREVER ? NULL : &timeout, NULL, 0);
+    syscall(SYS_futex, word, FUTEX_WAIT, seen, nanoseconds == FOREVER ? nullptr : &timeout, nullptr,
+            0);
 }
 
 INLINE void futex_wake(_Atomic uint32_t *word)
 {
-    syscall(SYS_futex, word, FUTEX_WAKE, INT32_MAX, NULL, NULL, 0);
+    syscall(SYS_futex, word, FUTEX_WAKE, INT32_MAX, nullptr, nullptr, 0);
 }
 
 /* For a word that counts its rings, so that a sleeper can tell whether it has missed one. */

@@ -21,13 +21,13 @@ static uint64_t hash_variables(const char *const *variables)
     return hash;
 }
 
-#define HASH_OF(...) hash_variables((const char *const[]){ __VA_ARGS__, NULL })
+#define HASH_OF(...) hash_variables((const char *const[]){ __VA_ARGS__, nullptr })
 
 /* Hydra names no job, but its proxy holds the other end of PMI_FD. Pids repeat in containers. */
 static uint64_t hydra_job(void)
 {
-    struct ucred proxy = { 0 };
-    struct stat space = { 0 };
+    struct ucred proxy = {};
+    struct stat space = {};
     getsockopt(number_in("PMI_FD"), SOL_SOCKET, SO_PEERCRED, &proxy, &(socklen_t){ sizeof proxy });
     if (proxy.pid)
         stat("/proc/self/ns/pid", &space);
@@ -72,7 +72,7 @@ struct launcher launcher_identify(void)
     for (const struct launcher *launcher = known; launcher < known + LENGTH(known); launcher++)
         if (launcher->rank >= 0 && launcher->rank < launcher->size)
             return *launcher;
-    return (struct launcher){ 0 };
+    return (struct launcher){};
 }
 
 int launcher_world_rank(void)
@@ -100,5 +100,5 @@ const char *launcher_unknown_sign(void)
             return sizes[i];
     if (number_in("SLURM_PROCID") > 0)
         return "SLURM_PROCID";
-    return getenv("PMIX_RANK") ? "PMIX_RANK" : NULL;
+    return getenv("PMIX_RANK") ? "PMIX_RANK" : nullptr;
 }

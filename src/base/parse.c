@@ -13,7 +13,7 @@ struct unit {
 static const struct unit byte_units[] = {
     { GIB * KIB, { "TiB", "t", "tb" } }, { GIB, { "GiB", "g", "gb" } },
     { MIB, { "MiB", "m", "mb" } },       { KIB, { "KiB", "k", "kb" } },
-    { 1, { "B", "", "byte", "bytes" } }, { 0, { NULL } },
+    { 1, { "B", "", "byte", "bytes" } }, { 0, { nullptr } },
 };
 static const struct unit time_units[] = {
     { 3600 * SECOND, { "h", "hour", "hours" } },
@@ -22,7 +22,7 @@ static const struct unit time_units[] = {
     { MILLISECOND, { "ms", "msec" } },
     { MICROSECOND, { "us", "usec" } },
     { 1, { "ns" } },
-    { 0, { NULL } },
+    { 0, { nullptr } },
 };
 
 static bool is_one_of(char c, const char *set)
@@ -78,8 +78,7 @@ static unsigned take_digits(struct text *text, uint64_t *value)
 {
     unsigned digits = 0;
     for (*value = 0; text->length && is_one_of(*text->start, "0123456789"); digits++) {
-        if (__builtin_mul_overflow(*value, 10, value) ||
-            __builtin_add_overflow(*value, (uint64_t)(*text->start - '0'), value))
+        if (ckd_mul(value, *value, 10) || ckd_add(value, *value, (uint64_t)(*text->start - '0')))
             return 0;
         text->start++, text->length--;
     }
@@ -109,9 +108,8 @@ static bool parse_quantity(struct text text, const struct unit *units, uint64_t 
     }
     for (; units->scale; units++)
         if (parse_choice(text_trim(text), units->names) >= 0)
-            return (units->scale > 1 || denominator == 1) &&
-                   !__builtin_mul_overflow(whole, units->scale, value) &&
-                   !__builtin_add_overflow(*value, fraction * units->scale / denominator, value);
+            return (units->scale > 1 || denominator == 1) && !ckd_mul(value, whole, units->scale) &&
+                   !ckd_add(value, *value, fraction * units->scale / denominator);
     return false;
 }
 

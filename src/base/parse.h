@@ -15,7 +15,7 @@ struct text text_next_word(struct text *rest);
 /* Without the spaces and quotes around it. */
 struct text text_trim(struct text text);
 bool text_is(struct text text, const char *word);
-/* The index of `text` in a list that ends with NULL, or -1. */
+/* The index of `text` in a list that ends with null, or -1. */
 int parse_choice(struct text text, const char *const *choices);
 
 bool parse_count(struct text text, uint64_t *count);

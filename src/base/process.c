@@ -6,8 +6,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define THREAD_STACK MIB /* `ulimit -s` is often far larger, and mlockall commits all of it */
-#define CHECK_EVERY (20 * MILLISECOND)
+constexpr size_t THREAD_STACK =
+    MIB; /* `ulimit -s` is often far larger, and mlockall commits all of it */
+constexpr uint64_t CHECK_EVERY = 20 * MILLISECOND;
 
 unsigned process_generation;
 static _Atomic(int (*)(void)) interrupt_check;
@@ -34,9 +35,8 @@ static __attribute__((constructor)) void watch_forks(void)
     pthread_atfork(process_lock, process_unlock, begin_child);
 }
 
-static int add_thread_locals(struct dl_phdr_info *object, size_t size, void *total)
+static int add_thread_locals(struct dl_phdr_info *object, size_t, void *total)
 {
-    (void)size;
     for (int i = 0; i < object->dlpi_phnum; i++)
         if (object->dlpi_phdr[i].p_type == PT_TLS)
             *(size_t *)total += object->dlpi_phdr[i].p_memsz;
@@ -54,7 +54,7 @@ int thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
     const int error = pthread_create(thread, &attributes, run, argument);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    pthread_sigmask(SIG_SETMASK, &before, nullptr);
     pthread_attr_destroy(&attributes);
     if (!error)
         pthread_setname_np(*thread, name);

@@ -28,8 +28,8 @@ static uint64_t every_choice(const char *const *choices)
 /* Accepts the usual spellings of on and off. */
 static struct text plain_switch(struct text text)
 {
-    static const char *const on[] = { "1", "yes", "true", NULL };
-    static const char *const off[] = { "0", "no", "false", "none", NULL };
+    static const char *const on[] = { "1", "yes", "true", nullptr };
+    static const char *const off[] = { "0", "no", "false", "none", nullptr };
     if (parse_choice(text, on) >= 0)
         return text_of("on");
     return parse_choice(text, off) >= 0 ? text_of("off") : text;

@@ -92,7 +92,7 @@ struct rule {
 
 struct settings {
     uint64_t value[SETTINGS];
-    const char *text[SETTINGS]; /* as given, for KIND_TEXT; NULL if unset */
+    const char *text[SETTINGS]; /* as given, for KIND_TEXT; null if unset */
     enum setting_source source[SETTINGS];
     /* Bit b: the host MPI gets this collective when its size has b significant bits. */
     uint64_t host_sizes[COLLECTIVES];

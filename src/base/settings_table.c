@@ -1,6 +1,6 @@
 #include "base/settings.h"
 
-#define WORDS(...) .choices = ((const char *const[]){ __VA_ARGS__, NULL })
+#define WORDS(...) .choices = ((const char *const[]){ __VA_ARGS__, nullptr })
 #define RANGE(low, high) .least = (low), .most = (high)
 #define SETTING(id, kind, shared, ...) [SET_##id] = { #id, kind, shared, .initial = __VA_ARGS__ }
 #define SHARED true

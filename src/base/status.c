@@ -7,7 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
-static _Thread_local char last_error[ERROR_TEXT];
+static thread_local char last_error[ERROR_TEXT];
 
 void set_error(const char *format, ...)
 {

@@ -28,7 +28,7 @@ COLD PRINTF(1) void say(const char *format, ...);
             return refuse("%s: %s is null", __func__, #pointer); \
     } while (0)
 
-/* Ends the process if `memory` is NULL: for small allocations that other ranks are waiting on. */
+/* Ends the process if `memory` is null: for small allocations that other ranks are waiting on. */
 __attribute__((returns_nonnull)) void *or_abort(void *memory);
 
 /* Records errno as the reason why `action` failed. */

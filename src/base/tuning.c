@@ -5,14 +5,14 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define FILE_LIMIT (64 * KIB)
+constexpr size_t FILE_LIMIT = 64 * KIB;
 
 /* Cuts `rest` at the first `separator`, and returns what came before it. */
 static struct text cut(struct text *rest, char separator)
 {
     const char *found = memchr(rest->start, separator, rest->length);
     const struct text head = { rest->start, found ? (size_t)(found - rest->start) : rest->length };
-    const size_t taken = head.length + (found != NULL);
+    const size_t taken = head.length + (found != nullptr);
     *rest = (struct text){ rest->start + taken, rest->length - taken };
     return head;
 }

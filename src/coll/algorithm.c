@@ -9,7 +9,7 @@ const struct algorithm *const node_algorithms[] = {
     &bcast_tree,        &reduce_scatter_direct, &scan_chain,    &two_level,      &rabenseifner,
     &reduce_tree,       &allreduce_tree,        &scan_doubling, &blocks_bundle,  &alltoall_bruck,
     &blocks_tree,       &kernel_copy,           &gather_direct, &scatter_direct, &allgather_direct,
-    &alltoall_pairwise, &neighbours_direct,     NULL,
+    &alltoall_pairwise, &neighbours_direct,     nullptr,
 };
 
 const struct algorithm *algorithm_named(const struct algorithm *const *registry,
@@ -34,7 +34,7 @@ size_t selection_storage_bytes(const struct settings *settings)
 void selection_init(struct selection *selection, const struct algorithm *const *registry,
                     const struct settings *settings, int ranks, int nodes, void *storage)
 {
-    *selection = (struct selection){ registry, settings, ranks, nodes, { NULL }, storage };
+    *selection = (struct selection){ registry, settings, ranks, nodes, { nullptr }, storage };
 }
 
 const struct choice *selection_fill(struct selection *selection, const struct op *op)

@@ -21,7 +21,7 @@ struct sizes {
 #define NEVER ((struct sizes){ 1, 0 })
 #define ALWAYS ((struct sizes){ 0, SIZE_MAX })
 
-/* Its functions may use only what all ranks of a call know, and each may be NULL but `step`. */
+/* Its functions may use only what all ranks of a call know, and each may be null but `step`. */
 struct algorithm {
     const char *name;
     uint32_t collectives;
@@ -35,7 +35,7 @@ struct algorithm {
     bool (*step)(struct op *op);
 };
 
-/* In order of preference, ending with NULL. A collective's last one takes every call. */
+/* In order of preference, ending with null. A collective's last one takes every call. */
 extern const struct algorithm *const node_algorithms[];
 const struct algorithm *algorithm_named(const struct algorithm *const *registry,
                                         enum collective kind, const char *name);

@@ -74,7 +74,7 @@ INLINE void fold_inputs(struct op *op, char *out, const char *const *inputs, uns
         crew_fold(op->team->crew, &op->reducer, out, inputs, count, bytes, divisor);
     else
         reducer_fold(&op->reducer, out, inputs, count, bytes, divisor,
-                     likely(op->reducer.kernel) ? NULL : scratch_part(op, 2));
+                     likely(op->reducer.kernel) ? nullptr : scratch_part(op, 2));
 }
 
 /* Folds the current piece of messages that have arrived with `own`, in the list's order. */

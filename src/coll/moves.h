@@ -13,7 +13,7 @@ static const struct peers everyone = { EVERYONE, NOT_LISTED, { 0 } };
 
 INLINE struct view plain_view(const char *base, size_t bytes)
 {
-    return (struct view){ (char *)base, bytes, NULL };
+    return (struct view){ (char *)base, bytes, nullptr };
 }
 
 /* In v forms a message is signed with the size of its block, which only its two ends know. */
@@ -147,7 +147,7 @@ INLINE bool all_arrived(struct op *op, uint64_t round, const struct peers *peers
     for (unsigned i = 0; i < peers->count; i++)
         if (i != peers->self) {
             slots[i] = message_peek(channel, peers->rank[i], round, channel->signature, bytes);
-            arrived &= slots[i] != NULL;
+            arrived &= slots[i] != nullptr;
         }
     return arrived;
 }

@@ -33,7 +33,7 @@ struct neighbourhood *neighbourhood_new(int rank, int size, const int *sources, 
 {
     struct neighbourhood *own = calloc(1, bytes_for(source_count + target_count));
     if (!own)
-        return NULL;
+        return nullptr;
     struct edge *next = own->edges;
     own->sources = source_count;
     own->targets = target_count;
@@ -49,5 +49,5 @@ struct neighbourhood *neighbourhood_copy(const struct neighbourhood *neighbourho
 {
     const size_t bytes = bytes_for(neighbourhood->sources + neighbourhood->targets);
     struct neighbourhood *copy = malloc(bytes);
-    return copy ? memcpy(copy, neighbourhood, bytes) : NULL;
+    return copy ? memcpy(copy, neighbourhood, bytes) : nullptr;
 }

@@ -19,9 +19,8 @@ bool alone_step(struct op *op)
 
 const struct algorithm alone_copy = { .name = "copy", .step = alone_step };
 
-bool failed_step(struct op *op)
+bool failed_step(struct op *)
 {
-    (void)op;
     return false;
 }
 

@@ -70,7 +70,7 @@ bool failed_step(struct op *op);
 COLD bool op_accept_shorter(struct op *op);
 COLD void say_shorter_once(enum collective kind, int rank, size_t sent, size_t expected);
 
-/* Visits the shapes of the caller's buffers, some of which may be NULL. */
+/* Visits the shapes of the caller's buffers, some of which may be null. */
 void op_visit_shapes(const struct op *op, void (*visit)(const struct shape *));
 
 INLINE bool op_may_have_shapes(const struct op *op, enum collective kind)

@@ -31,7 +31,7 @@ void plan_reduction(struct op *op, bool folds_once, size_t limit)
     if (!reducer_commutes(&op->reducer))
         op->tree = team->ordered;
     op->route = op->kind == REDUCE ? tree_route(op->tree, op->root) : &op->tree->rootless;
-    op->staged_result |= op->recv.first.shape != NULL;
+    op->staged_result |= op->recv.first.shape != nullptr;
 
     const size_t unit = op->reducer.unit;
     op->piece = limit ? even_piece(op->bytes, limit) : pipeline_piece(team, op->bytes);

@@ -84,7 +84,7 @@ INLINE void op_begin_signed(struct op *op, enum collective kind, uint64_t signat
 {
     struct team *team = op->team;
     struct channel *channel = &team->channel;
-    op->cursor = (struct cursor){ 0 };
+    op->cursor = (struct cursor){};
     op->tree = &team->tree;
     channel->sizes_may_differ = false;
     if (unlikely(channel->size == 1)) {

@@ -18,7 +18,7 @@ static struct view *block_from(struct op *op, int peer)
         return &op->recv.first;
     if (!op->recv.each) {
         if (!team_reserve_scratch(team, (size_t)team->channel.size * sizeof(struct view)))
-            return NULL;
+            return nullptr;
         for (int rank = 0; rank < team->channel.size; rank++)
             ((struct view *)team->scratch)[rank] = block_of(&op->recv, rank);
         op->recv.each = (struct view *)team->scratch;

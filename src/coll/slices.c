@@ -77,6 +77,6 @@ bool fold_slices(struct op *op, uint64_t first_round, const struct view *result,
         in->done += piece;
         in->round++;
     } while (in->done < longest);
-    *in = *out = (struct position){ 0 };
+    *in = *out = (struct position){};
     return true;
 }

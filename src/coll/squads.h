@@ -12,7 +12,7 @@ struct squads {
     uint16_t start[MAX_PEERS + 1];
 };
 
-/* `places` is by rank, or NULL. */
+/* `places` is by rank, or null. */
 void squads_form(struct squads *squads, const struct tree *tree, const struct place *places);
 
 INLINE int squad_size(const struct squads *squads, int squad)

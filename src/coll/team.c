@@ -8,10 +8,10 @@ struct team *team_new(int capacity, const struct settings *settings)
         sizeof *team + ALGORITHM_STATE_BYTES + selection_storage_bytes(settings) +
         (size_t)capacity * (sizeof(struct peer) + sizeof(struct place) + 4 * sizeof(uint16_t)));
     if (team) {
-        team->scratch = NULL;
+        team->scratch = nullptr;
         team->scratch_bytes = 0;
-        team->neighbourhood = NULL;
-        team->crew = NULL;
+        team->neighbourhood = nullptr;
+        team->crew = nullptr;
     }
     return team;
 }
@@ -32,7 +32,7 @@ bool team_reserve_scratch(struct team *team, size_t bytes)
 void team_drop_scratch(struct team *team)
 {
     free(team->scratch);
-    team->scratch = NULL;
+    team->scratch = nullptr;
     team->scratch_bytes = 0;
 }
 
@@ -87,7 +87,7 @@ void team_connect(struct team *team, const struct segment *segment, const struct
     uint16_t *storage = (uint16_t *)(places + size);
     tree_build(&team->tree, rank, size, plan, storage);
     team->ordered = is_in_rank_order(&team->tree) ? &team->tree : &team->spare_tree;
-    plan.places = NULL;
+    plan.places = nullptr;
     if (team->ordered != &team->tree)
         tree_build(team->ordered, rank, size, plan, storage + (size_t)2 * (size_t)size);
     team->inline_below =

@@ -31,7 +31,7 @@ struct team {
     bool peers_may_write;       /* no rank can be expelled, and then wake up to do it */
     struct neighbourhood *neighbourhood;
     bool crowded;      /* the node's ranks outnumber its CPUs */
-    struct crew *crew; /* NULL unless the rank has threads to spare */
+    struct crew *crew; /* Null unless the rank has threads to spare */
     char *scratch;
     size_t scratch_bytes;
     struct tree tree, spare_tree;
@@ -41,9 +41,9 @@ struct team {
     struct peer peers[]; /* followed by the state, the table and the trees' storage */
 };
 
-_Static_assert(offsetof(struct team, policy) == sizeof(struct channel), "see policy_of");
+static_assert(offsetof(struct team, policy) == sizeof(struct channel), "see policy_of");
 
-/* Room for up to `capacity` ranks, or NULL. */
+/* Room for up to `capacity` ranks, or null. */
 struct team *team_new(int capacity, const struct settings *settings);
 /* Call after putting the ranks' board ids in team->peers. It cannot fail. */
 void team_connect(struct team *team, const struct segment *segment, const struct settings *settings,

@@ -20,15 +20,15 @@ struct tree_plan tree_plan_for(const struct settings *settings, struct place *pl
                                bool crowded)
 {
     if (settings->value[SET_TREE] == TREE_BINOMIAL)
-        return (struct tree_plan){ 2, 2, NULL };
+        return (struct tree_plan){ 2, 2, nullptr };
     const int asked = (int)settings->value[SET_RADIX], radix = asked ? asked : USUAL_RADIX;
     if (crowded && !asked && size > radix && size <= MAX_RADIX) /* a hop costs a turn on the CPU */
-        return (struct tree_plan){ size, size, NULL };
+        return (struct tree_plan){ size, size, nullptr };
     if (crowded)
-        return (struct tree_plan){ radix, radix, NULL };
+        return (struct tree_plan){ radix, radix, nullptr };
     const bool placed = size > 2 && keep_levels(places, size, settings->value[SET_LEVELS]);
     return (struct tree_plan){ radix, radix < OUTER_RADIX ? radix : OUTER_RADIX,
-                               placed ? places : NULL };
+                               placed ? places : nullptr };
 }
 
 /* Lists where the units of [low, high) begin: its outermost domains, or else its ranks. */

@@ -44,7 +44,7 @@ struct tree {
 struct tree_plan {
     int radix;                  /* among single ranks */
     int outer_radix;            /* among ranges and domains */
-    const struct place *places; /* by rank; NULL keeps the ranks in their own order */
+    const struct place *places; /* by rank; null keeps the ranks in their own order */
 };
 
 /* Blanks the domains in `places` that the tree will not use. */

@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-static _Thread_local enum flaw flaw_found;
+static thread_local enum flaw flaw_found;
 
 enum flaw last_flaw(void)
 {

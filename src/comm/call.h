@@ -15,10 +15,7 @@ struct numbers {
     size_t width;
 };
 
-#define NUMBERS(array) \
-    { \
-        (array), sizeof *(array) \
-    }
+#define NUMBERS(array) { (array), sizeof *(array) }
 
 struct side {
     const void *base;
@@ -78,7 +75,7 @@ INLINE shmcoll_status make_view(const struct draft *draft, struct view *view, co
     if (unlikely(!shape))
         return note_flaw(FLAW_TYPE);
     *view = view_of(base, (size_t)count, shape);
-    if (unlikely(__builtin_mul_overflow((size_t)count, shape->size * (size_t)copies, &bytes) ||
+    if (unlikely(ckd_mul(&bytes, (size_t)count, shape->size * (size_t)copies) ||
                  bytes > MAX_BYTES || count < 0 ||
                  (bytes && (base == draft->binding->in_place || (!base && !shape->counted)))))
         return refuse_block(base, count, shape);
@@ -108,7 +105,7 @@ INLINE shmcoll_status listed_blocks(const struct draft *draft, struct blocks *bl
     if (unlikely(!side->counts.values || !side->displs.values || (typed && !side->types)))
         return refuse_for(FLAW_OTHER, "an array of counts, displacements or types is null");
     const struct binding *binding = draft->binding;
-    const struct shape *common = typed ? NULL : binding->shape_of(side->type);
+    const struct shape *common = typed ? nullptr : binding->shape_of(side->type);
     for (int rank = 0; rank < listed; rank++) {
         const int64_t count = number_at(side->counts, rank);
         const struct shape *shape = count == 0 ? &basic_shapes[SHMCOLL_BYTE]
@@ -294,8 +291,8 @@ INLINE shmcoll_status op_prepare(struct op *op, enum collective kind, const stru
     op->in_place = false;
     op->bytes = 0;
     op->operands = 0;
-    op->algorithm = NULL;
-    op->send = op->recv = (struct blocks){ 0 };
+    op->algorithm = nullptr;
+    op->send = op->recv = (struct blocks){};
     if (unlikely(op->root < 0 || op->root >= comm->size))
         return refuse_for(FLAW_ROOT, "root %d is outside a communicator of %d", op->root,
                           comm->size);

@@ -88,7 +88,7 @@ shmcoll_status comm_new(struct job *job, int capacity, shmcoll_comm **result)
         enlist(&job->open, comm);
     }
     pthread_mutex_unlock(&job->lock);
-    *result = status ? NULL : comm;
+    *result = status ? nullptr : comm;
     return status;
 }
 
@@ -212,14 +212,14 @@ void comm_make_forgiving(shmcoll_comm *comm, bool forgiving)
 const struct recovery_calls *comm_recovery(const shmcoll_comm *comm)
 {
     return comm->network && !comm->network->wire.transport->is_common ? comm->job->host.recovery
-                                                                      : NULL;
+                                                                      : nullptr;
 }
 
 struct position_among_nodes comm_position(const shmcoll_comm *comm)
 {
     const struct network *network = comm->network;
     if (!network)
-        return (struct position_among_nodes){ 0, 1, 0, NULL };
+        return (struct position_among_nodes){ 0, 1, 0, nullptr };
     return (
         struct position_among_nodes){ network->node, network->map->nodes,
                                       network->map->leaders[network->node * network->map->lanes],
@@ -271,11 +271,11 @@ void comm_abandon(shmcoll_comm *comm, bool known_unused)
 
 void comm_close_and_unlock(shmcoll_comm *comm)
 {
-    struct network *network = NULL;
+    struct network *network = nullptr;
     if (close_if_idle(comm)) {
         team_drop_scratch(comm->team);
         network = comm->network;
-        comm->network = NULL;
+        comm->network = nullptr;
     }
     pthread_mutex_unlock(&comm->job->lock);
     network_free(network);
@@ -287,9 +287,10 @@ void comm_release(shmcoll_comm *comm)
     pthread_mutex_lock(&job->lock);
     delist(comm);
     enlist(&job->retired, comm);
-    for (shmcoll_comm *other = comm->has_duplicates ? job->open : NULL; other; other = other->next)
+    for (shmcoll_comm *other = comm->has_duplicates ? job->open : nullptr; other;
+         other = other->next)
         if (other->origin == comm)
-            other->origin = NULL;
+            other->origin = nullptr;
     comm->host = 0;
     store_relaxed(&comm->released, true);
     comm_close_and_unlock(comm);
@@ -347,7 +348,7 @@ static void destroy_list(shmcoll_comm *comm)
 
 void comm_destroy_all(struct job *job)
 {
-    job->queuing = NULL;
+    job->queuing = nullptr;
     destroy_list(job->open);
     destroy_list(job->retired);
 }
@@ -387,6 +388,6 @@ shmcoll_status shmcoll_comm_free(shmcoll_comm **comm)
         return refuse("the world is freed by shmcoll_finalize");
     if (*comm && !is_inherited((*comm)->generation))
         comm_release(*comm);
-    *comm = NULL;
+    *comm = nullptr;
     return SHMCOLL_SUCCESS;
 }

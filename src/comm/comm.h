@@ -28,7 +28,7 @@ struct view_store {
 struct shmcoll_comm {
     struct team *team;
     struct job *job;
-    struct network *network; /* NULL on one node. Otherwise the team is this node's ranks. */
+    struct network *network; /* Null on one node. Otherwise the team is this node's ranks. */
     int rank, size;
     unsigned generation;
     struct view_store views; /* for blocking calls */
@@ -67,7 +67,7 @@ struct shmcoll_comm {
 shmcoll_status comm_new(struct job *job, int capacity, shmcoll_comm **comm);
 /*
  * Connects `fresh` once the offers of this node's ranks are in fresh->team->peers. It abandons it
- * if any is 0, as ours is when it is NULL.
+ * if any is 0, as ours is when it is null.
  */
 shmcoll_status comm_complete(shmcoll_comm *fresh, int rank, int size, shmcoll_comm **result);
 
@@ -94,18 +94,18 @@ shmcoll_status comm_duplicate(shmcoll_comm *comm, shmcoll_comm **result);
 shmcoll_status comm_create(shmcoll_comm *comm, const shmcoll_group *group, shmcoll_comm **result);
 /* Gives it the manners of an MPI communicator; see channel.forgiving. */
 void comm_make_forgiving(shmcoll_comm *comm, bool forgiving);
-/* NULL unless it spans nodes on a transport of its own, as it does under ULFM. */
+/* Null unless it spans nodes on a transport of its own, as it does under ULFM. */
 const struct recovery_calls *comm_recovery(const shmcoll_comm *comm);
 
 struct position_among_nodes {
     int node, nodes, leader;
-    const int *ranks_here; /* by rank in the node; NULL on one node, where they are the same */
+    const int *ranks_here; /* by rank in the node; null on one node, where they are the same */
 };
 
 struct position_among_nodes comm_position(const shmcoll_comm *comm);
 /* The world rank that the last step found itself waiting for, or NOBODY. */
 int comm_awaited(const shmcoll_comm *comm);
-/* The ranks in the bitmap `chosen`, or all if it is NULL. */
+/* The ranks in the bitmap `chosen`, or all if it is null. */
 shmcoll_status comm_group_of(const shmcoll_comm *comm, const uint64_t *chosen,
                              shmcoll_group **group);
 /* Drops one that was never connected. Its board is reused only if no rank can be using it. */

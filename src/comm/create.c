@@ -17,7 +17,7 @@ static shmcoll_status find_party(const shmcoll_comm *comm, const shmcoll_group *
                                  struct party *party)
 {
     shmcoll_group *parent;
-    TRY(comm_group_of(comm, NULL, &parent));
+    TRY(comm_group_of(comm, nullptr, &parent));
     int outsider = SHMCOLL_UNDEFINED;
     party->rank = group_find(group, group_world_rank(parent, comm->rank));
     party->size = group->size;
@@ -86,7 +86,7 @@ static shmcoll_status read_offers(const shmcoll_comm *comm, const struct party *
                                   shmcoll_comm *fresh)
 {
     const struct channel *channel = comm_channel(comm);
-    struct waiter waiter = { 0 };
+    struct waiter waiter = {};
     for (int rank = 0; rank < party->size; rank++) {
         const struct board *board = channel->peers[party->peers[rank]].board;
         while (load_acquire(&board->invitation) != party->invitation) {
@@ -126,7 +126,7 @@ static shmcoll_status acknowledge_offers(const shmcoll_comm *comm, const struct 
                !atomic_compare_exchange_weak(unread, &seen, seen - 1))
             continue;
     }
-    struct waiter waiter = { 0 };
+    struct waiter waiter = {};
     while (load_acquire(&channel->board->unread) != unread_of(party, 0))
         TRY(pause_for(comm, party, &waiter, party->rank));
     store_release(&channel->board->invitation, 0);
@@ -136,7 +136,7 @@ static shmcoll_status acknowledge_offers(const shmcoll_comm *comm, const struct 
 static shmcoll_status create_in_node(shmcoll_comm *comm, struct party *party, shmcoll_comm **result)
 {
     TRY(number_invitation(comm, party));
-    shmcoll_comm *fresh = NULL;
+    shmcoll_comm *fresh = nullptr;
     comm_new(comm->job, party->size, &fresh);
     invite(comm_channel(comm)->board, party, fresh ? fresh->board_id : 0);
     shmcoll_status status = read_offers(comm, party, fresh);
@@ -169,7 +169,7 @@ static shmcoll_status exchange_across(shmcoll_comm *comm, const struct party *pa
         wire_send(&wire, party->peers[(party->rank + size - held) % size], (char *)all, bytes);
         wire_await(&wire);
     }
-    for (struct waiter waiter = { 0 }; !wire_advance(&wire) && !wire.status;)
+    for (struct waiter waiter = {}; !wire_advance(&wire) && !wire.status;)
         waiter_pause(&waiter, comm->job, wire.moves);
     if (wire.status)
         comm->job->host.abandon(comm);
@@ -181,7 +181,7 @@ static shmcoll_status create_across(shmcoll_comm *comm, const struct party *part
                                     shmcoll_comm **result)
 {
     const int size = party->size;
-    shmcoll_comm *fresh = NULL;
+    shmcoll_comm *fresh = nullptr;
     comm_new(comm->job, size, &fresh);
     struct applicant *all = or_abort(malloc(2 * (size_t)size * sizeof *all));
     all[party->rank] = comm_applicant(comm->job, fresh);

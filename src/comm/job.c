@@ -29,7 +29,7 @@ static shmcoll_status allocate_job(struct segment *segment, const struct setting
 shmcoll_status job_create(int size, const struct settings *settings, struct job **job)
 {
     struct segment segment;
-    *job = NULL;
+    *job = nullptr;
     struct topology *topology = malloc(sizeof *topology);
     if (!topology)
         return out_of_memory();
@@ -45,7 +45,7 @@ shmcoll_status job_create(int size, const struct settings *settings, struct job 
 shmcoll_status job_attach(int fd, int rank, const struct settings *settings, struct job **job)
 {
     struct segment segment;
-    *job = NULL;
+    *job = nullptr;
     TRY(segment_attach(&segment, fd, rank));
     return allocate_job(&segment, settings, job);
 }

@@ -18,7 +18,7 @@ struct recovery_calls {
     shmcoll_status (*shrink)(shmcoll_comm *comm, shmcoll_comm **survivors);
 };
 
-/* What a waiting rank owes the MPI underneath it. All NULL in the direct API. */
+/* What a waiting rank owes the MPI underneath it. All null in the direct API. */
 struct host_hooks {
     void (*progress)(void);
     /* An error if the host knows of a revocation of `comm`, or of a death on another node. */

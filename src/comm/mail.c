@@ -3,13 +3,14 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#define BACKLOG (16 * MIB)       /* of early messages; beyond it, senders wait for their receives */
-#define LONGEST_WHOLE (32 * KIB) /* a longer message gains more from going in pieces */
-#define LEAST_PIECE (16 * KIB)
+constexpr size_t BACKLOG =
+    16 * MIB; /* of early messages; beyond it, senders wait for their receives */
+constexpr size_t LONGEST_WHOLE = 32 * KIB; /* a longer message gains more from going in pieces */
+constexpr size_t LEAST_PIECE = 16 * KIB;
 
 enum { MOVES_A_TURN = 16 }; /* then it lets go of the lock */
 
-_Static_assert(sizeof(struct buffer_ref) <= ENVELOPE_PAYLOAD, "an envelope can point to a buffer");
+static_assert(sizeof(struct buffer_ref) <= ENVELOPE_PAYLOAD, "an envelope can point to a buffer");
 
 static bool mailbox_open(shmcoll_comm *comm)
 {
@@ -34,8 +35,8 @@ void mailbox_abandon_buffers(struct mailbox *mailbox)
 
 void mailbox_free(struct mailbox *mailbox)
 {
-    for (struct early_message *early = mailbox ? TAILQ_FIRST(&mailbox->early) : NULL, *next; early;
-         early = next) {
+    for (struct early_message *early = mailbox ? TAILQ_FIRST(&mailbox->early) : nullptr, *next;
+         early; early = next) {
         next = TAILQ_NEXT(early, link);
         free(early);
     }
@@ -102,7 +103,7 @@ static void fill_buffer(shmcoll_request *request, struct claim claim, size_t byt
 {
     shmcoll_comm *comm = request->comm;
     const struct letter *letter = &request->letter;
-    const struct view view = { letter->buffer, letter->bytes, NULL };
+    const struct view view = { letter->buffer, letter->bytes, nullptr };
     const struct buffer_ref ref = { (uint64_t)(claim.buffer->bytes - comm_channel(comm)->base),
                                     claim.stamp, 0, false };
     comm->mailbox->window[comm->mailbox->loans++ % MAIL_WINDOW] =
@@ -151,7 +152,7 @@ static bool announce(shmcoll_request *request)
 {
     shmcoll_comm *comm = request->comm;
     const struct letter *letter = &request->letter;
-    struct claim claim = { 0 };
+    struct claim claim = {};
     const bool may_go_whole = letter->sends &&
                               letter->bytes <= min_size(LONGEST_WHOLE, comm_channel(comm)->chunk) &&
                               !load_relaxed(&inbox_of(comm, letter->peer)->backlogged);
@@ -176,7 +177,7 @@ static bool stream(shmcoll_request *request)
     /* Several pieces let the reader's copy overlap ours. */
     const size_t piece = min_size(chunk, max_size(LEAST_PIECE, round_up(letter->bytes / 8, KIB)));
     const size_t bytes = min_size(letter->bytes - letter->done, piece);
-    struct claim claim = { 0 };
+    struct claim claim = {};
     const enum room room =
         bytes <= ENVELOPE_PAYLOAD ? HAS_ROOM : borrow_buffer(request->comm, &claim);
     if (room == ROOM_SOON ||
@@ -219,7 +220,7 @@ static void take_bytes(shmcoll_request *request, const char *from, size_t bytes)
 {
     shmcoll_comm *comm = request->comm;
     struct letter *letter = &request->letter;
-    const struct view view = { letter->buffer, letter->bytes, NULL };
+    const struct view view = { letter->buffer, letter->bytes, nullptr };
     const enum errand errand =
         letter->bytes >= 2 * comm->job->segment.geometry.cache_share ? BEYOND_CACHE : INWARD;
     if (uses_crew_for(request, bytes))

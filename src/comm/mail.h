@@ -42,6 +42,6 @@ struct wakeup mail_wakeup(const shmcoll_comm *comm);
 /* Breaks the communicator, blaming this request. It takes the lock itself. */
 void mail_time_out(shmcoll_request *request);
 
-/* Once no rank can read them. Both take NULL. */
+/* Once no rank can read them. Both take null. */
 void mailbox_abandon_buffers(struct mailbox *mailbox);
 void mailbox_free(struct mailbox *mailbox);

@@ -5,11 +5,12 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#define LINGER (100 * MICROSECOND)
-#define LONGEST_NAP (600 * MICROSECOND)
-#define DORMANT_AFTER (50 * MILLISECOND) /* until then, starting a request costs no system call */
+constexpr uint64_t LINGER = 100 * MICROSECOND;
+constexpr uint64_t LONGEST_NAP = 600 * MICROSECOND;
+constexpr uint64_t DORMANT_AFTER =
+    50 * MILLISECOND; /* until then, starting a request costs no system call */
 
-static _Thread_local const struct job *served; /* NULL once a callback has finalized it */
+static thread_local const struct job *served; /* Null once a callback has finalized it */
 
 void progress_post(struct job *job, struct notice *notice, shmcoll_status status, const char *error)
 {
@@ -25,7 +26,8 @@ void progress_post(struct job *job, struct notice *notice, shmcoll_status status
 /* The callback may finalize the job. False if none was due. */
 static bool call_back_oldest(struct progress_thread *progress)
 {
-    for (struct notice *notice = progress->taken ? NULL : atomic_exchange(&progress->notices, NULL),
+    for (struct notice *notice = progress->taken ? nullptr
+                                                 : atomic_exchange(&progress->notices, nullptr),
                        *older;
          notice; notice = older) {
         older = notice->next;
@@ -100,7 +102,7 @@ static void *run(void *argument)
         }
         last_event = clock_now();
     }
-    return NULL;
+    return nullptr;
 }
 
 shmcoll_status progress_start(struct job *job)
@@ -129,10 +131,10 @@ void progress_stop(struct job *job)
     futex_ring(&progress->bell);
     atomic_fetch_sub(&job->heartbeat.companions, 1);
     if (served == job) {
-        served = NULL;
+        served = nullptr;
         pthread_detach(progress->thread);
     } else {
-        pthread_join(progress->thread, NULL);
+        pthread_join(progress->thread, nullptr);
     }
 }
 

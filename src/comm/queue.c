@@ -22,7 +22,7 @@ static void become_head(shmcoll_comm *comm, shmcoll_request *request)
 void request_enqueue(shmcoll_request *request)
 {
     shmcoll_comm *comm = request->comm;
-    request->next = NULL;
+    request->next = nullptr;
     if (is_reduction(request->op.kind))
         fegetmode(&request->rounding);
     store_relaxed(&request->state, REQUEST_ACTIVE);
@@ -53,7 +53,7 @@ void request_conclude(shmcoll_request *request, shmcoll_status status)
     char error[ERROR_TEXT];
     if (unlikely(notice)) { /* once it is DONE, another thread may reuse it */
         snprintf(error, sizeof error, "%s", status ? request_error(request) : "");
-        request->notice = NULL;
+        request->notice = nullptr;
     }
     request->status = status;
     store_release(&request->state, REQUEST_DONE);
@@ -113,7 +113,7 @@ bool queue_advance(shmcoll_comm *comm, enum poll poll)
             break;
         const shmcoll_status status = comm_status(comm);
         next = request->next;
-        store_relaxed(&channel->board->queued, next != NULL);
+        store_relaxed(&channel->board->queued, next != nullptr);
         store_release(&comm->queue, next);
         request_conclude(request, status);
     }
@@ -170,7 +170,7 @@ bool job_is_busy(struct job *job)
 
 void comm_drain(shmcoll_comm *comm)
 {
-    struct waiter waiter = { 0 };
+    struct waiter waiter = {};
     for (enum poll poll = POLL_HOT; queue_advance(comm, poll), load_acquire(&comm->queue);) {
         poll = waiter_pause(&waiter, comm->job, load_relaxed(&comm->progress));
         if (poll != POLL_HOT && waiter_is_interrupted(&waiter, comm))

@@ -10,7 +10,7 @@ static shmcoll_request *add_to_ring(shmcoll_comm *comm)
     if (request)
         job->spare_requests = request->neighbour;
     else if (!(request = calloc(1, sizeof *request)))
-        return NULL;
+        return nullptr;
     comm->request_count++;
     store_relaxed(&request->state, REQUEST_FREE);
     request->comm = comm;
@@ -35,7 +35,7 @@ shmcoll_status request_allocate(shmcoll_comm *comm, shmcoll_request **request)
             return SHMCOLL_SUCCESS;
     }
     pthread_mutex_lock(&comm->job->lock);
-    *request = NULL;
+    *request = nullptr;
     for (size_t more = max_size(1, comm->request_count); more--;) {
         shmcoll_request *added = add_to_ring(comm);
         *request = added ? added : *request;
@@ -75,7 +75,7 @@ bool request_any_in_use(const shmcoll_comm *comm)
     for (const shmcoll_request *request = comm->requests; request;) {
         if (request_state(request) != REQUEST_FREE)
             return true;
-        request = request->neighbour == comm->requests ? NULL : request->neighbour;
+        request = request->neighbour == comm->requests ? nullptr : request->neighbour;
     }
     return false;
 }
@@ -95,7 +95,7 @@ void request_surrender_all(shmcoll_comm *comm)
         next = request->neighbour;
         drop_shapes(request);
         free(request->views.each);
-        request->views = (struct view_store){ 0 };
+        request->views = (struct view_store){};
         request->neighbour = job->spare_requests;
         job->spare_requests = request;
     } while ((request = next) != comm->requests);

@@ -60,8 +60,8 @@ static shmcoll_status allgather(shmcoll_comm *comm, const void *own, size_t byte
     struct op op = { .team = comm->team,
                      .kind = ALLGATHER,
                      .bytes = bytes,
-                     .send.first = { (char *)own, bytes, NULL },
-                     .recv = { { all, bytes, NULL }, (ptrdiff_t)bytes, NULL, 0, 0 } };
+                     .send.first = { (char *)own, bytes, nullptr },
+                     .recv = { { all, bytes, nullptr }, (ptrdiff_t)bytes, nullptr, 0, 0 } };
     return run_strictly(comm, &op, in_node);
 }
 
@@ -87,12 +87,12 @@ static int by_key(const void *a, const void *b)
 
 static struct transport *transport_of(const shmcoll_comm *comm)
 {
-    return comm->network ? comm->network->wire.transport : NULL;
+    return comm->network ? comm->network->wire.transport : nullptr;
 }
 
 shmcoll_status comm_split(shmcoll_comm *comm, int64_t colour, int key, shmcoll_comm **result)
 {
-    shmcoll_comm *fresh = *result = NULL;
+    shmcoll_comm *fresh = *result = nullptr;
     comm_drain(comm);
     if (colour != NO_COLOUR)
         comm_new(comm->job, comm_ranks_here(comm), &fresh);
@@ -128,8 +128,8 @@ static shmcoll_status share_contexts(shmcoll_comm *comm, const shmcoll_comm *fre
                      .kind = ALLREDUCE,
                      .in_place = true,
                      .bytes = bytes,
-                     .recv.first = { (char *)contexts, bytes, NULL },
-                     .operand = { (char *)contexts, bytes, NULL } };
+                     .recv.first = { (char *)contexts, bytes, nullptr },
+                     .operand = { (char *)contexts, bytes, nullptr } };
     reducer_bind(&op.reducer, OP_MAX, &basic_shapes[SHMCOLL_INT32]);
     return run_strictly(comm, &op, false);
 }
@@ -158,7 +158,7 @@ static shmcoll_status finish_duplicate(shmcoll_comm *comm, shmcoll_comm *fresh,
 shmcoll_status comm_duplicate(shmcoll_comm *comm, shmcoll_comm **result)
 {
     const size_t ranks = (size_t)comm_ranks_here(comm), nodes = (size_t)comm_position(comm).nodes;
-    shmcoll_comm *fresh = *result = NULL;
+    shmcoll_comm *fresh = *result = nullptr;
     comm_drain(comm);
     comm_new(comm->job, (int)ranks, &fresh);
     const board_id own = fresh ? fresh->board_id : 0;

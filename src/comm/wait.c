@@ -3,15 +3,16 @@
 
 #include <sched.h>
 
-#define SWEEP_EVERY (20 * MICROSECOND)
-#define YIELD_AFTER (20 * MICROSECOND)
-#define SLEEP_AFTER (2 * MILLISECOND)
-#define THROTTLED_SLEEP_AFTER (50 * MICROSECOND) /* spinning spends the quota of those awaited */
-#define LONGEST_SLEEP (600 * MICROSECOND)        /* bounds how late a death is noticed */
-#define FIRST_SPREAD_PAUSE (50 * MILLISECOND)
-#define LONGEST_SPREAD_PAUSE (10 * SECOND)
-#define FIRST_CHECK (50 * MICROSECOND)
-#define LONGEST_CHECK (400 * MICROSECOND)
+constexpr uint64_t SWEEP_EVERY = 20 * MICROSECOND;
+constexpr uint64_t YIELD_AFTER = 20 * MICROSECOND;
+constexpr uint64_t SLEEP_AFTER = 2 * MILLISECOND;
+constexpr uint64_t THROTTLED_SLEEP_AFTER =
+    50 * MICROSECOND; /* spinning spends the quota of those awaited */
+constexpr uint64_t LONGEST_SLEEP = 600 * MICROSECOND; /* bounds how late a death is noticed */
+constexpr uint64_t FIRST_SPREAD_PAUSE = 50 * MILLISECOND;
+constexpr uint64_t LONGEST_SPREAD_PAUSE = 10 * SECOND;
+constexpr uint64_t FIRST_CHECK = 50 * MICROSECOND;
+constexpr uint64_t LONGEST_CHECK = 400 * MICROSECOND;
 
 enum { CROWDED_POLLS = 200, PLAIN_YIELDS = 8, YIELDS_A_SPREAD = 128, POLLS_A_YIELD = 16 };
 
@@ -58,8 +59,8 @@ static struct wakeup wakeup_for(const struct waiter *waiter)
 {
     if (waiter->channel)
         return channel_wakeup(waiter->channel);
-    struct wakeup wakeup = { 0 };
-    shmcoll_comm *comm = waiter->request ? waiter->request->comm : NULL;
+    struct wakeup wakeup = {};
+    shmcoll_comm *comm = waiter->request ? waiter->request->comm : nullptr;
     if (!comm || !comm_try_lock(comm))
         return wakeup;
     if (request_state(waiter->request) == REQUEST_ACTIVE) /* or the team is not ours to read */

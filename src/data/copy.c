@@ -4,7 +4,7 @@
 
 enum { SIZE_CLASSES = 3, WARMING_TURNS = 3 };
 
-static _Thread_local struct chooser choosers[ERRANDS][SIZE_CLASSES];
+static thread_local struct chooser choosers[ERRANDS][SIZE_CLASSES];
 
 static unsigned size_class_of(size_t bytes)
 {

@@ -7,7 +7,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#define CHOSEN_FROM (2 * KIB) /* a shorter copy is over before a clock can time it */
+constexpr size_t CHOSEN_FROM = 2 * KIB; /* a shorter copy is over before a clock can time it */
 
 /* Where a copy's lines are likely to be. Each has its own fastest routine. */
 enum errand { OUTWARD, INWARD, WITHIN_RANK, FROM_MEMORY, BEYOND_CACHE, ERRANDS };

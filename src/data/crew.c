@@ -7,7 +7,8 @@
 #include <sched.h>
 #include <stdlib.h>
 
-#define LINGER (200 * MICROSECOND) /* a call's pieces follow each other sooner than this */
+constexpr uint64_t LINGER =
+    200 * MICROSECOND; /* a call's pieces follow each other sooner than this */
 
 enum { MOST_INPUTS = 64, SPINS = 256 };
 
@@ -26,10 +27,10 @@ struct chore {
 
 struct crew {
     /* Stored with release after `chore`, which stays until `unfinished` is 0. Taken by CAS. */
-    _Alignas(LINE_PAIR) _Atomic unsigned unclaimed;
+    alignas(LINE_PAIR) _Atomic unsigned unclaimed;
     const struct chore *chore;
-    _Alignas(LINE_PAIR) _Atomic unsigned unfinished; /* publishes each part's bytes to the caller */
-    _Alignas(LINE_PAIR) _Atomic bool in_use;
+    alignas(LINE_PAIR) _Atomic unsigned unfinished; /* publishes each part's bytes to the caller */
+    alignas(LINE_PAIR) _Atomic bool in_use;
     _Atomic bool stopping, has_sleepers;
     _Atomic uint32_t bell;
     void (*settle)(void *context);
@@ -77,7 +78,7 @@ static void *help(void *argument)
             futex_wait(&crew->bell, rings, FOREVER);
         }
     }
-    return NULL;
+    return nullptr;
 }
 
 struct crew *crew_new(int helpers, void (*settle)(void *context), void *context)
@@ -85,14 +86,14 @@ struct crew *crew_new(int helpers, void (*settle)(void *context), void *context)
     const size_t bytes = sizeof(struct crew) + (size_t)helpers * sizeof(pthread_t);
     struct crew *crew = aligned_alloc(LINE_PAIR, round_up(bytes, LINE_PAIR));
     if (!crew)
-        return NULL;
+        return nullptr;
     *crew = (struct crew){ .settle = settle, .context = context };
     for (; crew->helpers < helpers; crew->helpers++) {
         const int error = thread_start(&crew->threads[crew->helpers], "shmcoll-crew", help, crew);
         if (error) {
             crew_free(crew);
             errno = error;
-            return NULL;
+            return nullptr;
         }
     }
     return crew;
@@ -105,7 +106,7 @@ void crew_free(struct crew *crew)
     store_release(&crew->stopping, true);
     futex_ring(&crew->bell);
     while (crew->helpers)
-        pthread_join(crew->threads[--crew->helpers], NULL);
+        pthread_join(crew->threads[--crew->helpers], nullptr);
     free(crew);
 }
 

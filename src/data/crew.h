@@ -7,12 +7,12 @@
 #include "data/reducer.h"
 #include "data/view.h"
 
-#define CREW_LEAST_PART (16 * KIB) /* handing out a part costs a few cache misses */
-#define CREW_LEAST_CALL MIB        /* and waking the threads tens of microseconds */
+constexpr size_t CREW_LEAST_PART = 16 * KIB; /* handing out a part costs a few cache misses */
+constexpr size_t CREW_LEAST_CALL = MIB;      /* and waking the threads tens of microseconds */
 
 struct crew;
 
-/* Starts `helpers` threads, each of which first calls `settle`. NULL, with errno, if it cannot. */
+/* Starts `helpers` threads, each of which first calls `settle`. Null, with errno, if it cannot. */
 struct crew *crew_new(int helpers, void (*settle)(void *context), void *context);
 void crew_free(struct crew *crew);
 

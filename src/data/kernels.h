@@ -35,7 +35,7 @@ enum copy { COPY_LIBC, COPY_ONE_RUN, COPY_TWO_RUNS, COPY_FOUR_RUNS, COPY_STREAME
 
 struct kernels {
     const char *name;
-    fold_kernel *fold[TYPES][BUILTINS]; /* NULL where the operation does not apply */
+    fold_kernel *fold[TYPES][BUILTINS]; /* Null where the operation does not apply */
     void (*widen)(shmcoll_type narrow, char *floats, const char *halves, size_t count);
     void (*narrow)(shmcoll_type narrow, char *halves, const char *floats, size_t count);
     copy_kernel *copies[COPIES];

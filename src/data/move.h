@@ -63,10 +63,8 @@ INLINE void move(char *to, const char *from, size_t bytes, size_t parts, bool st
         _mm_sfence(); /* a release store does not wait for streaming stores */
 }
 #else
-INLINE void move(char *to, const char *from, size_t bytes, size_t parts, bool streaming)
+INLINE void move(char *to, const char *from, size_t bytes, size_t, bool)
 {
-    (void)parts;
-    (void)streaming;
     memcpy(to, from, bytes);
 }
 #endif

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define BATCH_BYTES (16 * KIB)
+constexpr size_t BATCH_BYTES = 16 * KIB;
 
 struct interval {
     ptrdiff_t low, high;

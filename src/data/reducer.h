@@ -15,7 +15,7 @@ struct user_op {
 };
 
 struct reducer {
-    fold_kernel *kernel; /* NULL for a user's function */
+    fold_kernel *kernel; /* Null for a user's function */
     size_t unit;         /* packed bytes of an operand */
     shmcoll_type type;   /* these two name the kernel */
     enum builtin builtin;
@@ -34,7 +34,7 @@ INLINE bool reducer_bind(struct reducer *reducer, enum builtin builtin, const st
 
 INLINE void reducer_bind_user(struct reducer *reducer, struct user_op user)
 {
-    reducer->kernel = NULL;
+    reducer->kernel = nullptr;
     reducer->unit = max_size(1, user.width * user.shape->size);
     reducer->user = user;
 }

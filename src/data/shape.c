@@ -4,10 +4,7 @@
 
 #define PLAIN(id, bytes) \
     [id] = { .size = (bytes), .extent = (bytes), .one_run = true, .dense = true, .type = (id) }
-#define BYTES_AT(at, bytes, start) \
-    { \
-        (at), 0, 1, (bytes), &basic_shapes[SHMCOLL_BYTE], (start) \
-    }
+#define BYTES_AT(at, bytes, start) { (at), 0, 1, (bytes), &basic_shapes[SHMCOLL_BYTE], (start) }
 /* struct { value; int index; }, whose padding belongs to the user. */
 #define PADDED_PAIR(id, bytes) \
     [id] = { .size = (bytes) + sizeof(int), \
@@ -46,7 +43,7 @@ const struct shape basic_shapes[TYPES] = {
     PLAIN(SHMCOLL_FLOAT_FLOAT, 8),
     PLAIN(SHMCOLL_DOUBLE_DOUBLE, 16),
 };
-_Static_assert(sizeof(long) == 8, "shmcoll needs a 64-bit machine");
+static_assert(sizeof(long) == 8, "shmcoll needs a 64-bit machine");
 
 const struct shape *shape_widened(shmcoll_type narrow)
 {
@@ -69,7 +66,7 @@ const struct shape *shape_create(const struct shape_part *parts, size_t count, p
 {
     struct shape *shape = malloc(sizeof *shape + count * sizeof *parts);
     if (!shape)
-        return NULL;
+        return nullptr;
     struct shape_part *kept = (struct shape_part *)(shape + 1);
     *shape = (struct shape){
         .extent = extent,

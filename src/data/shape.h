@@ -34,10 +34,10 @@ extern const struct shape basic_shapes[TYPES];
 /* The shape that packs a 16-bit floating type as float. */
 const struct shape *shape_widened(shmcoll_type narrow);
 
-/* Retains the parts' children. NULL without memory. */
+/* Retains the parts' children. Null without memory. */
 const struct shape *shape_create(const struct shape_part *parts, size_t count, ptrdiff_t extent,
                                  shmcoll_type type);
-/* Both accept NULL. */
+/* Both accept null. */
 void shape_retain(const struct shape *shape);
 void shape_release(const struct shape *shape);
 

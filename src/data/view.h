@@ -7,7 +7,7 @@
 struct view {
     char *base;
     size_t bytes;
-    const struct shape *shape; /* NULL if the bytes lie packed at `base` already */
+    const struct shape *shape; /* Null if the bytes lie packed at `base` already */
 };
 
 /* One view for each rank: equal and evenly spaced, or listed. */
@@ -22,7 +22,7 @@ struct blocks {
 INLINE struct view view_of(const void *base, size_t count, const struct shape *shape)
 {
     if (likely(shape->dense) || (count <= 1 && shape->one_run))
-        return (struct view){ displace(base, shape->offset), count * shape->size, NULL };
+        return (struct view){ displace(base, shape->offset), count * shape->size, nullptr };
     return (struct view){ (char *)base, count * shape->size, shape };
 }
 

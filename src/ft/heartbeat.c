@@ -5,7 +5,8 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#define LINGER (100 * MICROSECOND) /* cheaper than being rung again for the next chunk */
+constexpr uint64_t LINGER =
+    100 * MICROSECOND; /* cheaper than being rung again for the next chunk */
 
 /* Silence is counted in our own beats, so a job that is suspended whole accuses nobody. */
 struct sighting {
@@ -104,7 +105,7 @@ static void *run(void *argument)
     }
     member_leave(heartbeat->segment, heartbeat->segment->rank);
     pthread_mutex_unlock(&self->life);
-    return NULL;
+    return nullptr;
 }
 
 static int spawn(struct heartbeat *heartbeat)
@@ -128,7 +129,7 @@ shmcoll_status heartbeat_start(struct heartbeat *heartbeat)
     if ((errno = spawn(heartbeat))) {
         set_system_error("start the heartbeat thread");
         free(heartbeat->sightings);
-        heartbeat->sightings = NULL;
+        heartbeat->sightings = nullptr;
         return SHMCOLL_ERR_SYSTEM;
     }
     while (sem_wait(&heartbeat->started) != 0)
@@ -156,10 +157,10 @@ void heartbeat_stop(struct heartbeat *heartbeat)
 
     store_release(&heartbeat->stopping, true);
     member_ring(heartbeat->segment, heartbeat->segment->rank);
-    pthread_join(heartbeat->thread, NULL);
+    pthread_join(heartbeat->thread, nullptr);
     sem_destroy(&heartbeat->started);
     free(heartbeat->sightings);
-    heartbeat->sightings = NULL;
+    heartbeat->sightings = nullptr;
 }
 
 /*

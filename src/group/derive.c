@@ -99,25 +99,25 @@ static shmcoll_status select_ranks(const shmcoll_group *group, struct selection 
 shmcoll_status shmcoll_group_include(const shmcoll_group *group, size_t count, const int *ranks,
                                      shmcoll_group **result)
 {
-    return select_ranks(group, (struct selection){ count, ranks, NULL }, true, result);
+    return select_ranks(group, (struct selection){ count, ranks, nullptr }, true, result);
 }
 
 shmcoll_status shmcoll_group_exclude(const shmcoll_group *group, size_t count, const int *ranks,
                                      shmcoll_group **result)
 {
-    return select_ranks(group, (struct selection){ count, ranks, NULL }, false, result);
+    return select_ranks(group, (struct selection){ count, ranks, nullptr }, false, result);
 }
 
 shmcoll_status shmcoll_group_range_include(const shmcoll_group *group, size_t count,
                                            const shmcoll_range *ranges, shmcoll_group **result)
 {
-    return select_ranks(group, (struct selection){ count, NULL, ranges }, true, result);
+    return select_ranks(group, (struct selection){ count, nullptr, ranges }, true, result);
 }
 
 shmcoll_status shmcoll_group_range_exclude(const shmcoll_group *group, size_t count,
                                            const shmcoll_range *ranges, shmcoll_group **result)
 {
-    return select_ranks(group, (struct selection){ count, NULL, ranges }, false, result);
+    return select_ranks(group, (struct selection){ count, nullptr, ranges }, false, result);
 }
 
 enum set_operation { UNION, INTERSECTION, DIFFERENCE };

@@ -11,7 +11,7 @@ shmcoll_status group_strided(int first, int stride, int size, shmcoll_group **re
     shmcoll_group *group = malloc(sizeof *group);
     if (!group)
         return out_of_memory();
-    *group = (shmcoll_group){ 1, size, size ? first : 0, size > 1 ? stride : 1, NULL, NULL };
+    *group = (shmcoll_group){ 1, size, size ? first : 0, size > 1 ? stride : 1, nullptr, nullptr };
     *result = group;
     return SHMCOLL_SUCCESS;
 }
@@ -85,7 +85,7 @@ shmcoll_status shmcoll_group_free(shmcoll_group **group)
         free((*group)->sorted);
         free(*group);
     }
-    *group = NULL;
+    *group = nullptr;
     return SHMCOLL_SUCCESS;
 }
 

@@ -18,7 +18,7 @@ struct shmcoll_group {
 shmcoll_status group_strided(int first, int stride, int size, shmcoll_group **result);
 /* Takes over `members`, which came from malloc and holds no duplicate. */
 shmcoll_status group_adopt(int *members, int size, shmcoll_group **result);
-/* Room for `size` members, or NULL. */
+/* Room for `size` members, or null. */
 int *group_new_members(size_t size);
 /* SHMCOLL_UNDEFINED for a non-member. */
 int group_find(const shmcoll_group *group, int world_rank);

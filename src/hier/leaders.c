@@ -1,6 +1,6 @@
 #include "hier/leaders.h"
 
-#define BLOCK_PIECES_BYTES (4 * PIECE_BYTES)
+constexpr size_t BLOCK_PIECES_BYTES = 4 * PIECE_BYTES;
 
 static struct branch part_of(struct branch whole, int part, int parts)
 {
@@ -107,7 +107,7 @@ void view_node_blocks(const struct leg *leg)
         const size_t start = offset_at(layout, first + rank);
         leg->network->views[rank] =
             (struct view){ displace(leg->data, (ptrdiff_t)start),
-                           offset_at(layout, first + rank + 1) - start, NULL };
+                           offset_at(layout, first + rank + 1) - start, nullptr };
     }
 }
 

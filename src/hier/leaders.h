@@ -27,7 +27,7 @@ void limb_spread(const struct leg *leg, const struct limb *limb, char *bytes, si
 /* The same piece of every rank's block, end to end in node order. */
 struct layout {
     size_t each;           /* where they are equal */
-    const size_t *offsets; /* by position, or NULL */
+    const size_t *offsets; /* by position, or null */
 };
 
 INLINE size_t offset_at(struct layout layout, int position)

@@ -20,7 +20,7 @@ const struct algorithm *const network_algorithms[] = {
     &scan_nodes_across.algorithm,
     &reduce_gathered_across.algorithm,
     &scan_ranks_across.algorithm,
-    NULL,
+    nullptr,
 };
 
 struct network *network_new(struct node_map *map, int rank, struct transport *transport,
@@ -33,7 +33,7 @@ struct network *network_new(struct node_map *map, int rank, struct transport *tr
         malloc(sizeof *network + legs * sizeof *network->legs + views * sizeof *network->views +
                table + (size_t)map->nodes * sizeof(int));
     if (!network)
-        return NULL;
+        return nullptr;
     *network =
         (struct network){ .map = node_map_retain(map), .rank = rank, .node = node, .lanes = 1 };
     network->views = (struct view *)(network->legs + legs);

@@ -72,7 +72,7 @@ struct node_map *node_map_new(const struct site *sites, int size, const struct s
     const size_t ranks = (size_t)size;
     struct node_map *map = malloc(sizeof *map + (6 * ranks + 1) * sizeof(int));
     if (!map)
-        return NULL;
+        return nullptr;
     int *numbers = (int *)(map + 1);
     *map = (struct node_map){ .references = 1,
                               .size = size,

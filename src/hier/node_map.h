@@ -24,7 +24,7 @@ struct node_map {
     int *leaders;                         /* a rank for each node and lane */
 };
 
-/* `sites` is by rank. NULL without memory. */
+/* `sites` is by rank. Null without memory. */
 struct node_map *node_map_new(const struct site *sites, int size, const struct settings *settings);
 struct node_map *node_map_retain(struct node_map *map);
 void node_map_release(struct node_map *map);

@@ -17,7 +17,7 @@ static char *pack_blocks(struct leg *leg, bool copied)
 {
     const struct op *op = leg->op;
     if (!lay_out_blocks(leg, &op->send, operand_scale(op)))
-        return NULL;
+        return nullptr;
     if (!copied && !op->operand.shape && leg->map->consecutive && leg->network->pieces == 1)
         return op->operand.base;
     const struct layout layout = layout_of(leg);
@@ -61,13 +61,13 @@ void node_reduce(const struct leg *leg, enum collective kind, int root, char *op
     const struct reducer *reducer = &leg->op->reducer;
     const bool receives = kind == REDUCE ? leg->leads : kind == SCAN || leg->op->team->channel.rank;
     struct op *inner = inner_call(leg, kind, root, leg->bytes);
-    inner->operand = (struct view){ operand, leg->bytes, NULL };
+    inner->operand = (struct view){ operand, leg->bytes, nullptr };
     inner->reducer = *reducer;
     if (reducer->kernel && reducer->builtin == OP_AVG)
         reducer_bind(&inner->reducer, OP_SUM, &basic_shapes[reducer->type]);
     inner->in_place = receives && operand == leg->data;
     if (receives)
-        inner->recv.first = (struct view){ leg->data, leg->bytes, NULL };
+        inner->recv.first = (struct view){ leg->data, leg->bytes, nullptr };
     inner_start(leg);
 }
 

@@ -68,7 +68,7 @@ void inner_start(const struct leg *leg)
 
 void node_bcast(const struct leg *leg, int root, char *buffer, size_t bytes)
 {
-    inner_call(leg, BCAST, root, bytes)->recv.first = (struct view){ buffer, bytes, NULL };
+    inner_call(leg, BCAST, root, bytes)->recv.first = (struct view){ buffer, bytes, nullptr };
     inner_start(leg);
 }
 
@@ -139,7 +139,7 @@ static bool advance_across(struct network *network, struct op *op)
 static void end_call(struct network *network, struct op *op)
 {
     staging_give_back(network->wire.user_scratch);
-    network->wire.user_scratch = NULL;
+    network->wire.user_scratch = nullptr;
     store_relaxed(&op->team->channel.board->across, 0);
 }
 
@@ -174,7 +174,7 @@ void network_begin(struct network *network, struct op *op)
     network->root_leads = true;
     network->pieces = 1;
     network->lanes = 1;
-    network->progress = (struct progress){ 0 };
+    network->progress = (struct progress){};
     wire_begin_call(&network->wire, op, signature,
                     collective_has_root(op->kind) || is_scan(op->kind) ||
                         (is_alltoall(op->kind) && is_irregular(op->kind)));
@@ -196,5 +196,5 @@ void network_abandon(struct network *network)
     for (struct progress *at = &network->progress; at->ended < at->begun; at->ended++)
         end_leg(leg_of(network, at->ended));
     staging_give_back(network->wire.user_scratch);
-    network->wire.user_scratch = NULL;
+    network->wire.user_scratch = nullptr;
 }

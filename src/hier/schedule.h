@@ -13,12 +13,12 @@
 
 #include "hier/network.h"
 
-#define PIECE_BYTES (512 * KIB)
+constexpr size_t PIECE_BYTES = 512 * KIB;
 
 enum { MOST_STEPS = 4 };
 typedef void step_function(struct leg *leg);
 
-/* Each list ends with NULL. */
+/* Each list ends with null. */
 struct schedule {
     struct algorithm algorithm; /* whose step is schedule_step */
     step_function *inward[MOST_STEPS], *beside[MOST_STEPS], *across[MOST_STEPS],
@@ -27,7 +27,7 @@ struct schedule {
 
 bool schedule_step(struct op *op);
 
-/* Fills leg->buffers[index]. NULL breaks the channel, and the step should return. */
+/* Fills leg->buffers[index]. Null breaks the channel, and the step should return. */
 char *leg_take(struct leg *leg, int index, size_t bytes);
 /* The rank that leads a node for this piece. */
 int leg_leader_of(const struct leg *leg, int node);

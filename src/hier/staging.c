@@ -4,8 +4,8 @@
 #include <stdlib.h>
 
 /* malloc hands larger ones back to the kernel, and a network card would have to pin them anew. */
-#define KEPT_FROM (64 * KIB)
-#define MOST_KEPT (64 * MIB)
+constexpr size_t KEPT_FROM = 64 * KIB;
+constexpr size_t MOST_KEPT = 64 * MIB;
 
 struct block {
     struct block *next;
@@ -30,10 +30,10 @@ static struct block *take_kept(size_t bytes)
 
 char *staging_take(size_t bytes)
 {
-    struct block *block = bytes >= KEPT_FROM ? take_kept(bytes) : NULL;
+    struct block *block = bytes >= KEPT_FROM ? take_kept(bytes) : nullptr;
     if (!block && (block = malloc(sizeof *block + bytes)))
         block->bytes = bytes;
-    return block ? (char *)block->start : NULL;
+    return block ? (char *)block->start : nullptr;
 }
 
 /* Puts `newest`, if any, in front, and frees the oldest beyond `limit` bytes. */
@@ -48,7 +48,7 @@ static void keep(struct block *newest, size_t limit)
     for (; *link && (*link)->bytes <= limit; link = &(*link)->next)
         limit -= (*link)->bytes;
     struct block *excess = *link;
-    *link = NULL;
+    *link = nullptr;
     process_unlock();
     for (struct block *block; (block = excess); free(block))
         excess = block->next;
@@ -56,7 +56,8 @@ static void keep(struct block *newest, size_t limit)
 
 void staging_give_back(char *buffer)
 {
-    struct block *block = buffer ? (struct block *)(buffer - offsetof(struct block, start)) : NULL;
+    struct block *block =
+        buffer ? (struct block *)(buffer - offsetof(struct block, start)) : nullptr;
     if (block && block->bytes >= KEPT_FROM && block->bytes <= MOST_KEPT)
         keep(block, MOST_KEPT);
     else
@@ -65,5 +66,5 @@ void staging_give_back(char *buffer)
 
 void staging_drop_kept(void)
 {
-    keep(NULL, 0);
+    keep(nullptr, 0);
 }

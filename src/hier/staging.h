@@ -4,8 +4,8 @@
 
 #include "base/basics.h"
 
-/* Aligned for any type. NULL without memory. */
+/* Aligned for any type. Null without memory. */
 char *staging_take(size_t bytes);
-/* Accepts NULL. */
+/* Accepts null. */
 void staging_give_back(char *buffer);
 void staging_drop_kept(void);

@@ -3,7 +3,7 @@
 
 #include "base/status.h"
 
-#define LONGEST_MESSAGE GIB
+constexpr size_t LONGEST_MESSAGE = GIB;
 
 enum direction { RECEIVE, SEND, SEND_UNTIL_MATCHED };
 
@@ -19,7 +19,7 @@ typedef uintptr_t ticket;
 
 struct transport {
     shmcoll_status (*post)(struct transport *self, const struct message *message, ticket *posted);
-    /* The ticket ends once it is done. `count` is NULL for a send. */
+    /* The ticket ends once it is done. `count` is null for a send. */
     shmcoll_status (*test)(struct transport *self, ticket *posted, bool *done, size_t *count);
     /* Ends a ticket early: an empty send is left to finish, and any other has been abandoned. */
     void (*drop)(struct transport *self, ticket *posted, bool abandoned);

@@ -4,8 +4,8 @@
 #include <stdlib.h>
 
 enum { MOST_POSTED = 64, CALLS_A_MARK = 128, KEPT_ACTIONS = 64 };
-#define MOST_STAGED (8 * MIB)
-#define BLOCK_PIECE (4 * MIB)
+constexpr size_t MOST_STAGED = 8 * MIB;
+constexpr size_t BLOCK_PIECE = 4 * MIB;
 
 /* Short messages end with the call's signature. An odd length cannot pass for a longer payload. */
 enum { SIGNED_UP_TO = 1024, TRAILER = sizeof(uint64_t) + 1 };
@@ -66,12 +66,12 @@ static void transfer_bytes(struct wire *wire, enum direction direction, int rank
     size_t start = 0;
     do {
         const size_t part = min_size(count - start, LONGEST_MESSAGE);
-        transfer(wire,
-                 (struct action){ .direction = direction,
-                                  .unchecked = unchecked,
-                                  .rank = rank,
-                                  .view = { displace((char *)bytes, (ptrdiff_t)start), part, NULL },
-                                  .bytes = part });
+        transfer(wire, (struct action){
+                           .direction = direction,
+                           .unchecked = unchecked,
+                           .rank = rank,
+                           .view = { displace((char *)bytes, (ptrdiff_t)start), part, nullptr },
+                           .bytes = part });
         start += part;
     } while (start < count);
 }
@@ -129,7 +129,7 @@ void wire_fold(struct wire *wire, char *out, const char *left, const char *right
 {
     append(wire, (struct action){ .kind = FOLD,
                                   .final = final,
-                                  .view = { out, bytes, NULL },
+                                  .view = { out, bytes, nullptr },
                                   .bytes = bytes,
                                   .inputs = { left, right } });
 }
@@ -180,7 +180,7 @@ static shmcoll_status start_mark(struct wire *wire, struct action *action)
     if (!marks)
         return out_of_memory();
     wire->marks = marks;
-    TRY(post(wire, action, SEND_UNTIL_MATCHED, NULL));
+    TRY(post(wire, action, SEND_UNTIL_MATCHED, nullptr));
     marks[wire->mark_count++] = action->posted;
     return SHMCOLL_SUCCESS;
 }
@@ -226,7 +226,7 @@ static void unstage(struct wire *wire, struct action *action)
 {
     wire->staged_bytes -= action->staged ? action->bytes : 0;
     staging_give_back(action->staged);
-    action->staged = NULL;
+    action->staged = nullptr;
 }
 
 static shmcoll_status retire(struct wire *wire, struct action *action, bool *done)
@@ -237,7 +237,7 @@ static shmcoll_status retire(struct wire *wire, struct action *action, bool *don
     if (action->kind != TRANSFER)
         return SHMCOLL_SUCCESS;
     shmcoll_status status =
-        wire->transport->test(wire->transport, &action->posted, done, receives ? &count : NULL);
+        wire->transport->test(wire->transport, &action->posted, done, receives ? &count : nullptr);
     if (status == SHMCOLL_ERR_MISMATCH)
         set_error("in %s, rank %d expects %zu bytes from rank %d on another node, which sent more",
                   signature_describe(wire->signature).text, wire->rank, action->bytes,
@@ -254,8 +254,8 @@ static shmcoll_status retire(struct wire *wire, struct action *action, bool *don
 static bool retire_old_marks(struct wire *wire)
 {
     for (bool done = true; wire->old_marks && done && !wire->status;) {
-        wire->status =
-            wire->transport->test(wire->transport, &wire->marks[wire->old_marks - 1], &done, NULL);
+        wire->status = wire->transport->test(wire->transport, &wire->marks[wire->old_marks - 1],
+                                             &done, nullptr);
         wire->mark_count = wire->old_marks -= done;
     }
     return !wire->old_marks;
@@ -281,7 +281,7 @@ bool wire_advance(struct wire *wire)
     wire->count = wire->posted = wire->retired = 0;
     if (wire->capacity > KEPT_ACTIONS) {
         free(wire->actions);
-        wire->actions = NULL;
+        wire->actions = nullptr;
         wire->capacity = 0;
     }
     return true;

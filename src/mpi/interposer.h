@@ -35,7 +35,7 @@ enum outcome {
 enum { SMALL_STATES = 64 };
 
 struct interposer {
-    struct job *job;       /* NULL while every call goes to the host */
+    struct job *job;       /* Null while every call goes to the host */
     enum outcome inactive; /* and why */
     _Atomic bool has_calls_outside_init;
     unsigned report; /* the most that any rank asks for */

@@ -48,14 +48,14 @@ enum revocation { NOT_REVOKED, ON_REQUEST, BY_INTERRUPT, BY_TIMEOUT };
 
 struct board { /* NOLINT(clang-analyzer-optin.performance.Padding): lines are kept apart */
     /* Stored with release: the owner has read all messages for it whose key is below this. */
-    _Alignas(LINE_PAIR) _Atomic uint64_t consumed;
+    alignas(LINE_PAIR) _Atomic uint64_t consumed;
     _Atomic uint64_t entered; /* calls begun; stored with release after the signature */
     _Atomic uint64_t signatures[SIGNATURE_HISTORY];
     _Atomic bool queued; /* the owner has requests, so ringing its doorbell may help */
 
-    _Alignas(LINE_PAIR) _Atomic uint32_t generation; /* odd while the communicator is open */
-    _Atomic uint32_t fault;                          /* stored with release after its text */
-    _Atomic uint8_t revoked;                         /* an enum revocation */
+    alignas(LINE_PAIR) _Atomic uint32_t generation; /* odd while the communicator is open */
+    _Atomic uint32_t fault;                         /* stored with release after its text */
+    _Atomic uint8_t revoked;                        /* an enum revocation */
     _Atomic uint32_t slept_on; /* a futex; set by any rank that sleeps until the owner moves */
     _Atomic int awaited; /* for `shmcoll status`: a world rank or -1, in which call, since when */
     _Atomic uint64_t awaited_call, awaited_since;
@@ -105,7 +105,7 @@ INLINE size_t spare_offset(const struct segment *segment, uint32_t index, unsign
            ((size_t)index * SPARES + spare) * segment->geometry.spare;
 }
 
-/* NULL if it cannot be mapped. */
+/* Null if it cannot be mapped. */
 INLINE struct board *board_named(const struct segment *segment, board_id id)
 {
     return (struct board *)mapping_at(segment->mapping, board_offset(segment, board_index(id)));

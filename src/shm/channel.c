@@ -6,7 +6,7 @@
 static void forget(struct sent *sent)
 {
     sent->key = 0;
-    sent->claim.buffer = NULL;
+    sent->claim.buffer = nullptr;
     sent->spares = 0;
     sent->readers.count = 0;
 }
@@ -104,7 +104,7 @@ static bool spare_is_free(struct channel *channel, unsigned spare)
     for (struct sent *sent = channel->sent; sent < channel->sent + RING; sent++) {
         if (sent->spares & 1u << spare && !channel_was_read(channel, sent))
             return false;
-        sent->spares &= (uint8_t) ~(1u << spare);
+        sent->spares &= (uint8_t)~(1u << spare);
     }
     return true;
 }

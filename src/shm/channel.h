@@ -26,10 +26,10 @@ enum {
     SLOTS_A_CALL = 5,     /* so that a call of a few rounds stays clear of the next */
     SCRUB_CALLS = 1 << 21 /* keys keep 24 bits of the call; see channel_scrub */
 };
-_Static_assert(SHMCOLL_MAX_RANKS < EVERYONE && SHMCOLL_MAX_RANKS <= READERS, "ranks fit 16 bits");
-_Static_assert(SHMCOLL_MAX_RANKS *RING < SCRUB_CALLS / 2, "no rank lags beyond the horizon");
-_Static_assert(4 * SCRUB_CALLS <= 1 << (64 - ROUND_BITS), "an old key never passes for a new one");
-_Static_assert(SLOTS_A_CALL % 2 && (1ull << ROUND_BITS) % RING == 0, "calls visit every slot");
+static_assert(SHMCOLL_MAX_RANKS < EVERYONE && SHMCOLL_MAX_RANKS <= READERS, "ranks fit 16 bits");
+static_assert(SHMCOLL_MAX_RANKS * RING < SCRUB_CALLS / 2, "no rank lags beyond the horizon");
+static_assert(4 * SCRUB_CALLS <= 1 << (64 - ROUND_BITS), "an old key never passes for a new one");
+static_assert(SLOTS_A_CALL % 2 && (1ull << ROUND_BITS) % RING == 0, "calls visit every slot");
 
 struct peers {
     uint16_t count;
@@ -218,8 +218,8 @@ INLINE bool channel_open(struct channel *channel, uint64_t round, size_t bytes,
         unlikely(channel->moves > channel->last_move))
         return false;
     struct slot *slot = channel_slot(channel, channel->board, key);
-    *outgoing = (struct outgoing){ slot->payload, bytes,          0, slot,  key,
-                                   IN_SLOT,       { NULL, 0, 0 }, 0, false, false };
+    *outgoing = (struct outgoing){ slot->payload,     bytes, 0,     slot, key, IN_SLOT,
+                                   { nullptr, 0, 0 }, 0,     false, false };
     return true;
 }
 
@@ -287,7 +287,7 @@ INLINE struct buffer *ref_buffer(const struct channel *channel, struct buffer_re
     return (struct buffer *)(channel->base + ref.offset - ref.skip) - 1;
 }
 
-/* The message of `round` from `peer`. NULL if it has not come, or mismatches. */
+/* The message of `round` from `peer`. Null if it has not come, or mismatches. */
 INLINE const struct slot *channel_peek(struct channel *channel, int peer, uint64_t round,
                                        uint64_t signature)
 {
@@ -298,16 +298,16 @@ INLINE const struct slot *channel_peek(struct channel *channel, int peer, uint64
     if (load_acquire(&slot->key) != key) { /* keeps our reads after channel_post's stores */
         channel->awaited_writer = peer;
         channel->awaited_message = key;
-        return NULL;
+        return nullptr;
     }
     if (unlikely(channel->moves > channel->last_move))
-        return NULL;
+        return nullptr;
     if (unlikely((slot->signature ^ signature) > MODE_BITS)) {
         channel_mismatch(channel, peer, slot->signature, signature);
-        return NULL;
+        return nullptr;
     }
     if (unlikely(slot_mode(slot) == IN_WINDOW) && !channel_map_message(channel, slot))
-        return NULL;
+        return nullptr;
     if (key_before(from->consumed, channel->call_key))
         from->consumed = channel->call_key; /* it has finished all earlier calls */
     return slot;

@@ -25,7 +25,7 @@ static struct heap_block *block_holding(const struct heap *heap, const void *add
 {
     struct heap_block **found = tfind(&(struct heap_block){ .start = (char *)address, .bytes = 1 },
                                       &heap->by_address, by_address);
-    return found ? *found : NULL;
+    return found ? *found : nullptr;
 }
 
 static void unmap_block(void *block)
@@ -36,8 +36,8 @@ static void unmap_block(void *block)
 
 void heap_init(struct heap *heap)
 {
-    *heap = (struct heap){ 0 };
-    pthread_mutex_init(&heap->lock, NULL);
+    *heap = (struct heap){};
+    pthread_mutex_init(&heap->lock, nullptr);
 }
 
 void heap_destroy(struct heap *heap)
@@ -46,7 +46,7 @@ void heap_destroy(struct heap *heap)
     pthread_mutex_destroy(&heap->lock);
 }
 
-/* Sets the block's offset, and returns where it belongs in the list, or NULL. */
+/* Sets the block's offset, and returns where it belongs in the list, or null. */
 static struct heap_block **first_fit(const struct segment *segment, struct heap_block *block)
 {
     const size_t start = heap_offset(segment, segment->rank), end = start + segment->geometry.heap;
@@ -54,14 +54,15 @@ static struct heap_block **first_fit(const struct segment *segment, struct heap_
     for (block->offset = start; *link && (*link)->offset - block->offset < block->bytes;
          link = &(*link)->next)
         block->offset = (*link)->offset + (*link)->bytes;
-    return end - block->offset < block->bytes ? NULL : link;
+    return end - block->offset < block->bytes ? nullptr : link;
 }
 
 static shmcoll_status add_block(const struct segment *segment, struct heap_block *block,
                                 size_t wanted)
 {
     struct heap *heap = segment->heap;
-    struct heap_block **link = wanted <= segment->geometry.heap ? first_fit(segment, block) : NULL;
+    struct heap_block **link =
+        wanted <= segment->geometry.heap ? first_fit(segment, block) : nullptr;
     if (!link)
         return fail(SHMCOLL_ERR_MEMORY, "no room for %zu bytes in a heap of %zu MiB (SHMCOLL_HEAP)",
                     wanted, segment->geometry.heap / MIB);

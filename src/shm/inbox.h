@@ -18,7 +18,7 @@ enum envelope_kind {
 
 struct envelope {
     /* Its number plus one. Stored with release after the rest; the owner loads it with acquire. */
-    _Alignas(LINE_PAIR) _Atomic uint64_t seal;
+    alignas(LINE_PAIR) _Atomic uint64_t seal;
     uint8_t kind;
     uint16_t source;
     int tag;
@@ -28,11 +28,11 @@ struct envelope {
 };
 
 struct inbox {
-    _Alignas(LINE_PAIR) _Atomic uint64_t taken; /* any rank takes one by CAS */
-    _Atomic uint32_t slept_on;                  /* a futex, for the owner's waiting threads */
-    _Atomic bool backlogged;                    /* the owner wants offers, not whole messages */
+    alignas(LINE_PAIR) _Atomic uint64_t taken; /* any rank takes one by CAS */
+    _Atomic uint32_t slept_on;                 /* a futex, for the owner's waiting threads */
+    _Atomic bool backlogged;                   /* the owner wants offers, not whole messages */
     /* Stored with release, so that a sender's next number overwrites nothing that we still read. */
-    _Alignas(LINE_PAIR) _Atomic uint64_t opened;
+    alignas(LINE_PAIR) _Atomic uint64_t opened;
     _Atomic bool has_outgoing; /* so ringing the owner's doorbell may help */
     struct envelope envelopes[ENVELOPES];
 };
@@ -51,15 +51,17 @@ INLINE bool inbox_take_number(struct inbox *inbox, uint64_t *opened, uint64_t *n
 
 INLINE struct envelope *inbox_envelope(struct inbox *inbox, uint64_t number)
 {
-    return &inbox->envelopes[number % ENVELOPES];
+    /* Indexed plainly, GCC 16 takes a write to it for an overflow of `taken`. */
+    return (struct envelope *)displace(inbox->envelopes,
+                                       (ptrdiff_t)(number % ENVELOPES * sizeof(struct envelope)));
 }
 
-/* The oldest envelope, or NULL if it is not sealed yet. */
+/* The oldest envelope, or null if it is not sealed yet. */
 INLINE const struct envelope *inbox_peek(struct inbox *inbox)
 {
     const uint64_t number = load_relaxed(&inbox->opened);
     const struct envelope *envelope = inbox_envelope(inbox, number);
-    return load_acquire(&envelope->seal) == number + 1 ? envelope : NULL;
+    return load_acquire(&envelope->seal) == number + 1 ? envelope : nullptr;
 }
 
 INLINE void inbox_discard_oldest(struct inbox *inbox)

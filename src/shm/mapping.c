@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 enum { LEAST_WINDOW_BITS = 22, MOST_WINDOWS = 1 << 14 }; /* a process gets 65,530 mappings */
-#define RESERVED_AT_ONCE (2 * MIB)
+constexpr size_t RESERVED_AT_ONCE = 2 * MIB;
 
 static struct mapping *mappings;
 
@@ -27,14 +27,14 @@ static void *map_without_descriptor(const struct mapping *mapping, size_t offset
 
 char *mapping_map(const struct mapping *mapping, size_t offset, size_t bytes)
 {
-    void *start =
-        descriptor_is_ours(&mapping->file)
-            ? mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, mapping->file.fd, (off_t)offset)
-            : map_without_descriptor(mapping, offset, bytes);
+    void *start = descriptor_is_ours(&mapping->file)
+                      ? mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, mapping->file.fd,
+                             (off_t)offset)
+                      : map_without_descriptor(mapping, offset, bytes);
     if (start != MAP_FAILED)
         return start;
     set_system_error("map the segment");
-    return NULL;
+    return nullptr;
 }
 
 /* A core dump would fill in every hole. */
@@ -55,7 +55,7 @@ char *mapping_add_window(struct mapping *mapping, size_t offset)
 {
     const size_t index = offset >> mapping->window_bits;
     char *window = map_undumped(mapping, index << mapping->window_bits, window_bytes(mapping));
-    char *first = NULL;
+    char *first = nullptr;
     if (!window || atomic_compare_exchange_strong(&mapping->windows[index], &first, window))
         return window;
     munmap(window, window_bytes(mapping));
@@ -72,7 +72,7 @@ static struct mapping *map_start(struct descriptor file, size_t total, size_t st
     struct mapping *mapping = calloc(1, sizeof *mapping + windows * sizeof *mapping->windows);
     if (!mapping) {
         set_error("out of memory");
-        return NULL;
+        return nullptr;
     }
     *mapping = (struct mapping){ .file = file,
                                  .start_bytes = start_bytes,
@@ -81,7 +81,7 @@ static struct mapping *map_start(struct descriptor file, size_t total, size_t st
                                  .window_count = windows };
     if (!(mapping->start = map_undumped(mapping, 0, start_bytes))) {
         free(mapping);
-        return NULL;
+        return nullptr;
     }
     mapping->next = mappings;
     return mappings = mapping;

@@ -20,26 +20,26 @@ struct mapping {
     _Atomic(char *) windows[]; /* stored with release once mapped */
 };
 
-/* Takes over `file`, also on failure, when it sets the last error and returns NULL. */
+/* Takes over `file`, also on failure, when it sets the last error and returns null. */
 struct mapping *mapping_open(struct descriptor file, size_t total, size_t start_bytes,
                              size_t overlap);
 void mapping_close(struct mapping *mapping);
 COLD char *mapping_add_window(struct mapping *mapping, size_t offset);
 
-/* Maps a range apart from the windows, for the caller to munmap. NULL sets the last error. */
+/* Maps a range apart from the windows, for the caller to munmap. Null sets the last error. */
 char *mapping_map(const struct mapping *mapping, size_t offset, size_t bytes);
 /* Commits pages, so that a shortage is an error now and not a SIGBUS later. */
 shmcoll_status mapping_reserve(const struct mapping *mapping, size_t offset, size_t bytes);
 /* Gives whole pages back to the kernel; they then read as zeros. */
 void mapping_discard(const struct mapping *mapping, size_t offset, size_t bytes);
 
-/* The address of an offset. NULL, with the last error set, if its window cannot be mapped. */
+/* The address of an offset. Null, with the last error set, if its window cannot be mapped. */
 INLINE char *mapping_at(struct mapping *mapping, size_t offset)
 {
     if (likely(offset < mapping->start_bytes))
         return mapping->start + offset;
     char *window = load_acquire(&mapping->windows[offset >> mapping->window_bits]);
     if (unlikely(!window) && !(window = mapping_add_window(mapping, offset)))
-        return NULL;
+        return nullptr;
     return window + (offset & (((size_t)1 << mapping->window_bits) - 1));
 }

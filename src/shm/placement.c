@@ -20,9 +20,10 @@ bool placement_apply(const struct placement *placement, void *start, size_t byte
 static unsigned long allowed_nodes(void)
 {
     enum { KERNELS_MOST = 1024 };
-    unsigned long allowed[KERNELS_MOST / 64] = { 0 };
-    return get_mempolicy(NULL, allowed, KERNELS_MOST, NULL, MPOL_F_MEMS_ALLOWED) == 0 ? allowed[0]
-                                                                                      : ~0ul;
+    unsigned long allowed[KERNELS_MOST / 64] = {};
+    return get_mempolicy(nullptr, allowed, KERNELS_MOST, nullptr, MPOL_F_MEMS_ALLOWED) == 0
+               ? allowed[0]
+               : ~0ul;
 }
 
 void placement_choose(struct segment *segment, const struct settings *settings, int own_node)
@@ -58,7 +59,7 @@ bool placement_count(const struct segment *segment, int rank, unsigned pages[MAX
     for (size_t at = 0; at < segment->geometry.pool; at += page_bytes) {
         void *page = segment_pool(segment, rank) + at;
         int node;
-        if (get_mempolicy(&node, NULL, 0, page, MPOL_F_NODE | MPOL_F_ADDR) != 0)
+        if (get_mempolicy(&node, nullptr, 0, page, MPOL_F_NODE | MPOL_F_ADDR) != 0)
             return false;
         if (node >= 0 && node < MAX_NUMA_NODES)
             pages[node]++;

@@ -8,10 +8,10 @@ enum { CLAIM = 1 << 16, READERS = CLAIM - 1 };
 /* Room for one chunk. */
 struct buffer {
     /* Claims so far * CLAIM + readers left. Any rank may claim it by CAS while it has no reader. */
-    _Alignas(LINE_PAIR) _Atomic uint64_t state;
+    alignas(LINE_PAIR) _Atomic uint64_t state;
     /* The board whose owner made a claim, published by that claim's stamp. */
     _Atomic uint64_t claimant, claimant_stamp;
-    _Alignas(LINE_PAIR) char bytes[];
+    alignas(LINE_PAIR) char bytes[];
 };
 
 struct claim {

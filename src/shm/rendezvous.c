@@ -17,7 +17,7 @@ enum { CALLERS_AT_A_TIME = 64, SOCKET_TYPE = SOCK_STREAM | SOCK_CLOEXEC | SOCK_N
 struct envelope {
     char byte;
     struct iovec vector;
-    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))];
+    alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))];
     struct msghdr message;
 };
 
@@ -81,7 +81,7 @@ void rendezvous_serve(const struct rendezvous *rendezvous, int fd, int milliseco
 {
     poll(&(struct pollfd){ rendezvous->fd, POLLIN, 0 }, 1, milliseconds);
     for (int served = 0; served < CALLERS_AT_A_TIME; served++) {
-        const int caller = accept4(rendezvous->fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+        const int caller = accept4(rendezvous->fd, nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK);
         if (caller < 0)
             return;
         struct envelope envelope;

@@ -10,12 +10,12 @@
 #include <unistd.h>
 
 #define LAYOUT 0x73686d636f6c0005 /* "shmcol", then the version of all that ranks share */
-#define HUGE_PAGE (2 * MIB)
+constexpr size_t HUGE_PAGE = 2 * MIB;
 #define SLOT_GAP 256
-#define POOL_BYTES (2560 * KIB)
-#define LEAST_AUTOMATIC_CHUNK (32 * KIB)
-#define BOARD_ALLOWANCE (60 * KIB)
-#define ALL_HEAPS (256 * GIB)
+constexpr size_t POOL_BYTES = 2560 * KIB;
+constexpr size_t LEAST_AUTOMATIC_CHUNK = 32 * KIB;
+constexpr size_t BOARD_ALLOWANCE = 60 * KIB;
+constexpr size_t ALL_HEAPS = 256 * GIB;
 
 static bool is_limited(int resource, size_t bytes)
 {
@@ -174,7 +174,7 @@ void segment_detach(struct segment *segment)
 {
     if (segment->mapping)
         mapping_close(segment->mapping);
-    *segment = (struct segment){ 0 };
+    *segment = (struct segment){};
 }
 
 shmcoll_status segment_reserve(const struct segment *segment, void *start, size_t offset,

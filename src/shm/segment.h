@@ -20,17 +20,17 @@ enum member_state { ABSENT, JOINING, ALIVE, LEFT, DEAD, EXPELLED };
 /* A rank's record, which no collective touches unless it waits long. */
 struct member {
     /* The owner moves it up to LEFT. Any rank may swap in DEAD or EXPELLED. */
-    _Alignas(LINE_PAIR) _Atomic uint32_t state;
+    alignas(LINE_PAIR) _Atomic uint32_t state;
     _Atomic bool warned_about, reclaimed; /* won by the one rank that does it */
     _Atomic bool exiting;                 /* so the end of its process is no death */
     int pid, world_rank;                  /* the rest is written before ALIVE */
     struct place place;
     pthread_mutex_t life; /* robust, held by the heartbeat thread */
     /* Hints for ranks that share a CPU: where the owner ran, and which word must change for it. */
-    _Alignas(LINE_PAIR) _Atomic int cpu_plus_one;
-    _Alignas(LINE_PAIR) _Atomic uint64_t awaited_offset, awaited_value, meeting;
+    alignas(LINE_PAIR) _Atomic int cpu_plus_one;
+    alignas(LINE_PAIR) _Atomic uint64_t awaited_offset, awaited_value, meeting;
     /* Stored by the heartbeat thread. */
-    _Alignas(LINE_PAIR) _Atomic uint64_t beats, beat_time;
+    alignas(LINE_PAIR) _Atomic uint64_t beats, beat_time;
     _Atomic uint32_t doorbell; /* a futex; any rank increments it */
     _Atomic bool mail_waits;   /* set by a sender that is held up by one of the owner's inboxes */
 };
@@ -60,7 +60,7 @@ struct segment_header {
     char explanation[ERROR_TEXT];
 
     /* Incremented after any failure or revocation. Calls look no further while it stands still. */
-    _Alignas(LINE_PAIR) _Atomic uint32_t alarm;
+    alignas(LINE_PAIR) _Atomic uint32_t alarm;
     struct member members[];
 };
 

@@ -7,8 +7,8 @@
 #include "base/basics.h"
 #include "base/collective.h"
 
-#define MAX_BYTES ((size_t)1 << 45)
-_Static_assert(COLLECTIVES <= 32, "a signature has five bits for the collective");
+constexpr size_t MAX_BYTES = (size_t)1 << 45;
+static_assert(COLLECTIVES <= 32, "a signature has five bits for the collective");
 enum { MODE_BITS = 3, OPERANDS_SHIFT = 55, TYPE_BITS = 5 };
 
 INLINE uint64_t signature_of(enum collective kind, int root, size_t bytes)

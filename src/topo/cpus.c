@@ -82,7 +82,7 @@ int cpu_quota(void)
         return cpus;
     for (char line[512]; fgets(line, sizeof line, groups);) {
         char *controllers = strchr(line, ':');
-        char *folder = controllers ? strchr(++controllers, ':') : NULL;
+        char *folder = controllers ? strchr(++controllers, ':') : nullptr;
         if (!folder || (folder > controllers &&
                         !lists_cpu((struct text){ controllers, (size_t)(folder - controllers) })))
             continue;

@@ -17,7 +17,7 @@
     X(type_sscanf) \
     X(topology_set_synthetic) \
     X(topology_load) X(topology_destroy) X(get_type_depth) X(get_obj_by_depth) X(bitmap_next)
-#define DECLARE(name) __typeof__(hwloc_##name) *name; /* NOLINT(bugprone-macro-parentheses) */
+#define DECLARE(name) typeof(hwloc_##name) *name; /* NOLINT(bugprone-macro-parentheses) */
 #define RESOLVE(name) &&(*(void **)&api->name = dlsym(library, "hwloc_" #name))
 
 struct hwloc_api {
@@ -27,7 +27,7 @@ struct hwloc_api {
 static bool load_hwloc(struct hwloc_api *api)
 {
     static const char *const names[] = { "libhwloc.so.15", "libhwloc.so.16", "libhwloc.so" };
-    void *library = NULL;
+    void *library = nullptr;
     for (size_t i = 0; i < LENGTH(names) && !library; i++)
         library = dlopen(names[i], RTLD_NOW | RTLD_NODELETE);
     dlerror();
@@ -38,8 +38,8 @@ static bool load_hwloc(struct hwloc_api *api)
 static int depth_of(const struct hwloc_api *api, hwloc_topology_t machine, const char *name)
 {
     hwloc_obj_type_t type;
-    return api->type_sscanf(name, &type, NULL, 0) == 0 ? api->get_type_depth(machine, type)
-                                                       : HWLOC_TYPE_DEPTH_UNKNOWN;
+    return api->type_sscanf(name, &type, nullptr, 0) == 0 ? api->get_type_depth(machine, type)
+                                                          : HWLOC_TYPE_DEPTH_UNKNOWN;
 }
 
 static void label_cpus(struct topology *topology, const struct hwloc_api *api,
@@ -70,9 +70,9 @@ static struct caches measure_caches(const struct hwloc_api *api, hwloc_topology_
 /* hwloc reads these too, but only in a scan of all devices that would slow MPI_Init. */
 static uint64_t find_network_nodes(void)
 {
-    glob_t cards = { 0 };
+    glob_t cards = {};
     uint64_t nodes = 0;
-    glob("/sys/class/{infiniband,cxi}/*/device/numa_node", GLOB_BRACE, NULL, &cards);
+    glob("/sys/class/{infiniband,cxi}/*/device/numa_node", GLOB_BRACE, nullptr, &cards);
     for (size_t i = 0; i < cards.gl_pathc; i++) {
         char line[16] = "";
         uint64_t node;
@@ -94,7 +94,7 @@ bool topology_discover(struct topology *topology, const char *synthetic)
     memset(topology, NOWHERE, sizeof *topology);
     topology->is_synthetic = false;
     topology->network_nodes = find_network_nodes();
-    topology->caches = (struct caches){ 0 };
+    topology->caches = (struct caches){};
     if (!load_hwloc(&api) || api.topology_init(&machine) != 0)
         return false;
     const bool loaded = (!synthetic || api.topology_set_synthetic(machine, synthetic) == 0) &&

@@ -34,7 +34,7 @@ struct cpus {
 };
 
 /*
- * Asks hwloc, which takes milliseconds: one rank does it for the node. `synthetic` is NULL or
+ * Asks hwloc, which takes milliseconds: one rank does it for the node. `synthetic` is null or
  * describes another machine. False without hwloc, or if the description is wrong.
  */
 bool topology_discover(struct topology *topology, const char *synthetic);

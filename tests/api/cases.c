@@ -19,26 +19,26 @@ static int sum_of_ranks(shmcoll_comm *comm)
 
 CASE(bad_arguments, .ranks = 4)
 {
-    int x[4] = { 0 };
+    int x[4] = {};
     const shmcoll_status bad = SHMCOLL_ERR_ARGUMENT;
     const shmcoll_type type = SHMCOLL_INT32;
     shmcoll_op *matrix;
-    OK(shmcoll_op_create(matrix_multiply, NULL, 4, 0, &matrix));
-    EXPECT_STATUS(shmcoll_barrier(NULL), bad, "comm is null");
+    OK(shmcoll_op_create(matrix_multiply, nullptr, 4, 0, &matrix));
+    EXPECT_STATUS(shmcoll_barrier(nullptr), bad, "comm is null");
     EXPECT_STATUS(shmcoll_bcast(x, 1, type, size, world), bad, "bcast: root");
-    EXPECT_STATUS(shmcoll_bcast(NULL, 3, type, 0, world), bad, "3 elements is null");
+    EXPECT_STATUS(shmcoll_bcast(nullptr, 3, type, 0, world), bad, "3 elements is null");
     EXPECT_STATUS(shmcoll_bcast(x, 1, (shmcoll_type)99, 0, world), bad, "99 is not a shmcoll_type");
     EXPECT_STATUS(shmcoll_bcast(x, SIZE_MAX / 4, type, 0, world), bad, "limit");
     EXPECT_STATUS(shmcoll_bcast(SHMCOLL_IN_PLACE, 1, type, 0, world), bad, "in place");
     EXPECT_STATUS(shmcoll_allreduce(x, x + 2, 1, SHMCOLL_FLOAT, SHMCOLL_BXOR, world), bad,
                   "SHMCOLL_BXOR does not apply");
-    EXPECT_STATUS(shmcoll_allreduce(x, x + 2, 1, type, NULL, world), bad, "operation is null");
+    EXPECT_STATUS(shmcoll_allreduce(x, x + 2, 1, type, nullptr, world), bad, "operation is null");
     EXPECT_STATUS(shmcoll_allreduce(x, x + 2, 2, type, matrix, world), bad, "width");
     EXPECT_STATUS(shmcoll_scan(x, x + 2, 1, SHMCOLL_FLOAT, SHMCOLL_AVG, world), bad, "average");
-    EXPECT_STATUS(shmcoll_allgatherv(x, 1, x, NULL, NULL, type, world), bad, "array");
+    EXPECT_STATUS(shmcoll_allgatherv(x, 1, x, nullptr, nullptr, type, world), bad, "array");
     EXPECT_STATUS(shmcoll_comm_free(&world), bad, "shmcoll_finalize");
     EXPECT_STATUS(shmcoll_free(world, x), bad, "not a block");
-    EXPECT_STATUS(shmcoll_alloc(world, SIZE_MAX, &(void *){ 0 }), SHMCOLL_ERR_MEMORY, "no room");
+    EXPECT_STATUS(shmcoll_alloc(world, SIZE_MAX, &(void *){}), SHMCOLL_ERR_MEMORY, "no room");
     OK(shmcoll_op_free(&matrix));
     EXPECT(sum_of_ranks(world) == size * (size - 1) / 2);
 }
@@ -229,7 +229,7 @@ CASE(communicators, .ranks = 4)
         OK(shmcoll_comm_free(&comm));
     }
     OK(shmcoll_comm_split(world, rank % 2 ? SHMCOLL_UNDEFINED : 7, -rank, &comm));
-    EXPECT((comm == NULL) == rank % 2);
+    EXPECT((comm == nullptr) == rank % 2);
     if (comm) {
         OK(shmcoll_comm_group(comm, &members));
         OK(shmcoll_group_compare(members, evens, &relation));
@@ -256,12 +256,12 @@ CASE(memory_cap, .ranks = 3, .environment = "SHMCOLL_MEMORY=8m")
     static shmcoll_comm *comms[1000];
     static char large[MIB];
     size_t made = 0;
-    const size_t first = shared_bytes(&(long){ 0 });
+    const size_t first = shared_bytes(&(long){});
     EXPECT(first > 0 && first <= 4 * MIB * (size_t)size);
     while (shmcoll_comm_dup(world, &comms[made]) == SHMCOLL_SUCCESS)
         OK(shmcoll_bcast(large, sizeof large, SHMCOLL_BYTE, 0, comms[made++]));
     EXPECT(made > 90 && strstr(shmcoll_last_error(), "SHMCOLL_MEMORY"));
-    EXPECT(shared_bytes(&(long){ 0 }) - first <= 64 * KIB * made * (size_t)size);
+    EXPECT(shared_bytes(&(long){}) - first <= 64 * KIB * made * (size_t)size);
     OK(shmcoll_comm_free(&comms[0]));
     OK(shmcoll_barrier(world));
     OK(shmcoll_comm_dup(world, &comms[0]));
@@ -272,8 +272,8 @@ CASE(memory_cap, .ranks = 3, .environment = "SHMCOLL_MEMORY=8m")
 CASE(soak, .ranks = 4, .needs = "time")
 {
     const char *setting = getenv("SOAK_SECONDS");
-    const uint64_t half = (setting ? strtoull(setting, NULL, 10) : 4) * SECOND / 2;
-    long descriptors[2] = { 0 }, mappings[2], resident[2], shared[2];
+    const uint64_t half = (setting ? strtoull(setting, nullptr, 10) : 4) * SECOND / 2;
+    long descriptors[2] = {}, mappings[2], resident[2], shared[2];
     uint64_t seed = 0;
     for (int part = 0; part < 2; part++) {
         const uint64_t end = clock_now() + half;
@@ -287,7 +287,7 @@ CASE(soak, .ranks = 4, .needs = "time")
             OK(shmcoll_bcast(&again, 1, SHMCOLL_BOOL, 0, world));
         }
         shared[part] = (long)shared_bytes(&descriptors[part]);
-        mappings[part] = number_in("/proc/self/maps", NULL);
+        mappings[part] = number_in("/proc/self/maps", nullptr);
         resident[part] = number_in("/proc/self/status", "RssAnon:");
     }
     if (rank == 0)
@@ -303,7 +303,8 @@ CASE(forks, .ranks = 4)
         const pid_t child = fork();
         if (child == 0)
             exit(0);
-        EXPECT(waitpid(child, NULL, 0) == child && system("true") == 0); /* NOLINT(cert-env33-c) */
+        EXPECT(waitpid(child, nullptr, 0) == child &&
+               system("true") == 0); /* NOLINT(cert-env33-c) */
         usleep(30000);
         EXPECT(sum_of_ranks(world) == size * (size - 1) / 2);
     }

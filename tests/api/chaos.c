@@ -10,7 +10,7 @@ enum { RANKS = 4, CALLS = 12 };
 static struct {
     _Atomic bool calm; /* no more signals will come */
     uint64_t final_members[RANKS];
-} * board;
+} *board;
 
 static shmcoll_status work(shmcoll_comm *comm, uint64_t *seed)
 {
@@ -30,7 +30,7 @@ static void survive(const char *name, int rank, int size)
     if (shmcoll_join(name, rank, size, &world))
         return;
     enum { WORKED = 1, CALM = 2 };
-    uint64_t seed = strtoull(strrchr(name, ' '), NULL, 10);
+    uint64_t seed = strtoull(strrchr(name, ' '), nullptr, 10);
     comm = world;
     for (uint32_t flags = 0; flags != (WORKED | CALM);) {
         flags = board->calm ? CALM : 0;

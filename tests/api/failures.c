@@ -64,11 +64,11 @@ static void die_holding_memory(const char *name, int rank, int size)
     shmcoll_comm *world = joined(name, rank, size);
     void *block;
     OK(shmcoll_alloc(world, rank ? 64 * MIB : 1, &block));
-    EXPECT(shared_bytes(&(long){ 0 }) > 0);
+    EXPECT(shared_bytes(&(long){}) > 0);
     if (rank == 1)
         raise(SIGKILL);
     EXPECT_STATUS(shmcoll_barrier(world), SHMCOLL_ERR_PROC_FAILED, "died");
-    while (shared_bytes(&(long){ 0 }) > 3 * MIB)
+    while (shared_bytes(&(long){}) > 3 * MIB)
         usleep(10000);
 }
 
@@ -126,7 +126,7 @@ static void work_in_background(const char *name, int rank, int size)
     shmcoll_comm *world = joined(name, rank, size);
     shmcoll_op *slow;
     shmcoll_request *request;
-    OK(shmcoll_op_create(multiply_slowly, NULL, 4, SHMCOLL_OP_ANY_THREAD, &slow));
+    OK(shmcoll_op_create(multiply_slowly, nullptr, 4, SHMCOLL_OP_ANY_THREAD, &slow));
     usleep(rank ? 50000 : 0);
     OK(shmcoll_ireduce(in, out, MIB, SHMCOLL_UINT32, slow, 0, world, &request));
     usleep(rank ? 0 : 1500000);
@@ -200,7 +200,7 @@ static void miss_one(const char *name, int rank, int size)
     char expected[32];
     snprintf(expected, sizeof expected, "rank %d did not join", absent);
     if (rank != absent)
-        EXPECT_STATUS(shmcoll_join(name, rank, size, &(shmcoll_comm *){ 0 }), SHMCOLL_ERR_TIMEOUT,
+        EXPECT_STATUS(shmcoll_join(name, rank, size, &(shmcoll_comm *){}), SHMCOLL_ERR_TIMEOUT,
                       expected);
 }
 
@@ -213,20 +213,20 @@ CASE(absent_rank, .starts_itself = true)
 
 static void differ_in_size(const char *name, int rank, int size)
 {
-    EXPECT_STATUS(shmcoll_join(name, rank, size + (rank == 2), &(shmcoll_comm *){ 0 }),
+    EXPECT_STATUS(shmcoll_join(name, rank, size + (rank == 2), &(shmcoll_comm *){}),
                   SHMCOLL_ERR_MISMATCH, "rank 2 joins a job of 4");
 }
 
 static void differ_in_setting(const char *name, int rank, int size)
 {
     setenv("SHMCOLL_CHUNK", rank == 1 ? "64 KiB" : "16k", 1);
-    EXPECT_STATUS(shmcoll_join(name, rank, size, &(shmcoll_comm *){ 0 }), SHMCOLL_ERR_MISMATCH,
+    EXPECT_STATUS(shmcoll_join(name, rank, size, &(shmcoll_comm *){}), SHMCOLL_ERR_MISMATCH,
                   "SHMCOLL_CHUNK is 64 KiB on rank 1 but 16 KiB on rank 0");
 }
 
 static void claim_one_rank_twice(const char *name, int rank, int size)
 {
-    EXPECT_STATUS(shmcoll_join(name, rank > 0, size, &(shmcoll_comm *){ 0 }), SHMCOLL_ERR_MISMATCH,
+    EXPECT_STATUS(shmcoll_join(name, rank > 0, size, &(shmcoll_comm *){}), SHMCOLL_ERR_MISMATCH,
                   "two ranks joined as rank 1");
 }
 

@@ -28,12 +28,12 @@ static void misbehave_in_child(shmcoll_comm *copy, shmcoll_request *request, voi
 {
     const shmcoll_status bad = SHMCOLL_ERR_ARGUMENT;
     EXPECT_STATUS(shmcoll_barrier(copy), bad, "forked child");
-    EXPECT_STATUS(shmcoll_ibarrier(copy, &(shmcoll_request *){ 0 }), bad, "forked child");
+    EXPECT_STATUS(shmcoll_ibarrier(copy, &(shmcoll_request *){}), bad, "forked child");
     EXPECT_STATUS(shmcoll_start(request), bad, "forked child");
-    EXPECT_STATUS(shmcoll_comm_dup(copy, &(shmcoll_comm *){ 0 }), bad, "forked child");
+    EXPECT_STATUS(shmcoll_comm_dup(copy, &(shmcoll_comm *){}), bad, "forked child");
     EXPECT_STATUS(shmcoll_comm_revoke(copy), bad, "forked child");
-    EXPECT_STATUS(shmcoll_comm_agree(copy, &(uint32_t){ 0 }), bad, "forked child");
-    EXPECT_STATUS(shmcoll_alloc(copy, 1, &(void *){ 0 }), bad, "forked child");
+    EXPECT_STATUS(shmcoll_comm_agree(copy, &(uint32_t){}), bad, "forked child");
+    EXPECT_STATUS(shmcoll_alloc(copy, 1, &(void *){}), bad, "forked child");
     OK(shmcoll_request_free(&request));
     OK(shmcoll_free(world, block));
     OK(shmcoll_comm_free(&copy));
@@ -64,7 +64,7 @@ CASE(forked_child_changes_nothing, .ranks = 2)
 CASE(descriptors_closed_and_reused, .ranks = 2, .starts_itself = true)
 {
     enum { COMMS = 200, COUNT = 3 * MIB };
-    shmcoll_comm *comm = NULL;
+    shmcoll_comm *comm = nullptr;
     struct stat file;
     char *block;
     close(STDIN_FILENO);
@@ -91,7 +91,7 @@ CASE(address_space_follows_use, .ranks = 8, .starts_itself = true, .needs = "tim
     EXPECT((size_t)(number_in("/proc/self/status", "VmSize:") - before) * KIB < 48 * MIB);
     mlockall(MCL_CURRENT | MCL_FUTURE);
     OK(shmcoll_barrier(world));
-    EXPECT(shared_bytes(&(long){ 0 }) < 32 * MIB);
+    EXPECT(shared_bytes(&(long){}) < 32 * MIB);
 }
 
 /* A registration cache learns of a free from the unmapping. */
@@ -107,12 +107,12 @@ CASE(freed_blocks_are_unmapped, .ranks = 1)
 CASE(leavers_give_back_their_heap, .ranks = 3, .starts_itself = true)
 {
     join();
-    OK(shmcoll_alloc(world, rank ? 64 * MIB : 1, &(void *){ 0 }));
-    EXPECT(rank == 0 || shared_bytes(&(long){ 0 }) > 64 * MIB);
+    OK(shmcoll_alloc(world, rank ? 64 * MIB : 1, &(void *){}));
+    EXPECT(rank == 0 || shared_bytes(&(long){}) > 64 * MIB);
     OK(shmcoll_barrier(world));
     if (rank == 1)
         OK(shmcoll_finalize(&world));
-    while (rank == 0 && shared_bytes(&(long){ 0 }) > 16 * MIB)
+    while (rank == 0 && shared_bytes(&(long){}) > 16 * MIB)
         usleep(10000);
 }
 
@@ -124,7 +124,7 @@ CASE(lender_leaves_early, .ranks = 2, .starts_itself = true, .environment = "SHM
     OK(shmcoll_alloc(world, 8 * KIB, (void **)&block));
     memset(block, 1, 8 * KIB);
     if (rank == 0)
-        OK(shmcoll_ibcast(block, 8 * KIB, SHMCOLL_BYTE, 0, world, &(shmcoll_request *){ 0 }));
+        OK(shmcoll_ibcast(block, 8 * KIB, SHMCOLL_BYTE, 0, world, &(shmcoll_request *){}));
     usleep(rank ? 500000 : 0);
     if (rank == 1)
         EXPECT_STATUS(shmcoll_bcast(block, 8 * KIB, SHMCOLL_BYTE, 0, world),
@@ -195,7 +195,7 @@ CASE(exit_while_creating, .ranks = 2)
 CASE(main_thread_ends_first, .ranks = 2, .needs = "time")
 {
     if (rank == 1)
-        pthread_exit(NULL);
+        pthread_exit(nullptr);
     EXPECT_STATUS(shmcoll_barrier(world), SHMCOLL_ERR_PROC_FAILED, "rank 1");
 }
 
@@ -206,7 +206,7 @@ CASE(revoked_creation_leaks_nothing, .ranks = 3)
     shmcoll_group *group;
     OK(shmcoll_comm_group(world, &group));
     for (int round = 0; round < 600; round++) {
-        shmcoll_comm *task, *copy = NULL;
+        shmcoll_comm *task, *copy = nullptr;
         OK(shmcoll_comm_dup(world, &task));
         usleep((useconds_t)draw(&random, 200));
         if (rank == 0 && round % 4 < 2)
@@ -217,7 +217,7 @@ CASE(revoked_creation_leaks_nothing, .ranks = 3)
         OK(shmcoll_comm_free(&task));
     }
     OK(shmcoll_group_free(&group));
-    EXPECT(shared_bytes(&(long){ 0 }) < 3 * MIB * (size_t)size);
+    EXPECT(shared_bytes(&(long){}) < 3 * MIB * (size_t)size);
 }
 
 CASE(joins_another_launchers_ranks, .is_driven = true)

@@ -117,7 +117,7 @@ RANDOM(random_messages_with_overlap, .ranks = 3, .environment = "SHMCOLL_OVERLAP
 CASE(any_source_keeps_each_senders_order, .ranks = 5)
 {
     enum { EACH = 2000 };
-    int next[5] = { 0 };
+    int next[5] = {};
     for (int i = 0; rank && i < EACH; i++)
         OK(shmcoll_send(&i, 1, SHMCOLL_INT32, 0, rank + 10, world));
     for (int i = 0, value; !rank && i < EACH * (size - 1); i++) {
@@ -126,7 +126,7 @@ CASE(any_source_keeps_each_senders_order, .ranks = 5)
         EXPECT(about.tag == about.source + 10 && value == next[about.source]++);
     }
     if (!rank)
-        EXPECT_STATUS(shmcoll_recv(next, 1, SHMCOLL_INT32, SHMCOLL_ANY, 0, NULL, world),
+        EXPECT_STATUS(shmcoll_recv(next, 1, SHMCOLL_INT32, SHMCOLL_ANY, 0, nullptr, world),
                       SHMCOLL_ERR_PROC_FAILED, "all other ranks left");
 }
 
@@ -141,7 +141,7 @@ CASE(short_sends_end_before_their_receives, .ranks = 2)
     OK(shmcoll_barrier(world));
     for (uint64_t i = 0; i < COUNT; i++) {
         unsigned char *data = zeroed(BYTES, 1);
-        OK(shmcoll_recv(data, BYTES, SHMCOLL_BYTE, !rank, 0, NULL, world));
+        OK(shmcoll_recv(data, BYTES, SHMCOLL_BYTE, !rank, 0, nullptr, world));
         expect_filled(data, i, BYTES);
     }
 }
@@ -149,18 +149,18 @@ CASE(short_sends_end_before_their_receives, .ranks = 2)
 CASE(a_fast_sender_is_held_back, .ranks = 2, .needs = "time")
 {
     static char block[30000];
-    shmcoll_request *never = NULL;
+    shmcoll_request *never = nullptr;
     int done;
     if (rank) {
-        OK(shmcoll_irecv(NULL, 0, SHMCOLL_BYTE, 0, 1, NULL, world, &never));
+        OK(shmcoll_irecv(nullptr, 0, SHMCOLL_BYTE, 0, 1, nullptr, world, &never));
         const long before = number_in("/proc/self/status", "RssAnon:");
         OK(shmcoll_wait_for(&never, 0.5, &done));
         EXPECT(!done && number_in("/proc/self/status", "RssAnon:") - before < 24 << 10);
     }
     for (int i = 0; i < 5000; i++)
-        OK(rank ? shmcoll_recv(block, sizeof block, SHMCOLL_BYTE, 0, 0, NULL, world)
+        OK(rank ? shmcoll_recv(block, sizeof block, SHMCOLL_BYTE, 0, 0, nullptr, world)
                 : shmcoll_send(block, sizeof block, SHMCOLL_BYTE, 1, 0, world));
-    OK(rank ? shmcoll_wait(&never) : shmcoll_send(NULL, 0, SHMCOLL_BYTE, 1, 1, world));
+    OK(rank ? shmcoll_wait(&never) : shmcoll_send(nullptr, 0, SHMCOLL_BYTE, 1, 1, world));
 }
 
 /* A broadcast that rank 1 has not read yet holds rank 0's only buffer. */
@@ -176,7 +176,7 @@ CASE(a_message_passes_an_empty_pool, .ranks = 3,
         OK(shmcoll_bcast(held, 5000, SHMCOLL_BYTE, 0, pair));
         OK(shmcoll_send(data, BYTES, SHMCOLL_BYTE, 2, 0, world));
     } else if (rank == 2) {
-        OK(shmcoll_recv(data, BYTES, SHMCOLL_BYTE, 0, 0, NULL, world));
+        OK(shmcoll_recv(data, BYTES, SHMCOLL_BYTE, 0, 0, nullptr, world));
     }
     OK(shmcoll_barrier(world));
     if (rank == 1)
@@ -195,13 +195,13 @@ CASE(a_computing_rank_still_delivers, .ranks = 2)
     for (int sleeper = 0; sleeper < 2; sleeper++) {
         shmcoll_request *request;
         unsigned char *data = rank ? zeroed(BYTES, 1) : filled(3, BYTES);
-        int pids[2] = { 0 }, own = getpid(), caught;
+        int pids[2] = {}, own = getpid(), caught;
         sigset_t wake;
         sigemptyset(&wake);
         sigaddset(&wake, SIGUSR1);
-        pthread_sigmask(SIG_BLOCK, &wake, NULL);
+        pthread_sigmask(SIG_BLOCK, &wake, nullptr);
         OK(shmcoll_allgather(&own, pids, 1, SHMCOLL_INT32, world));
-        OK(rank ? shmcoll_irecv(data, BYTES, SHMCOLL_BYTE, 0, 0, NULL, world, &request)
+        OK(rank ? shmcoll_irecv(data, BYTES, SHMCOLL_BYTE, 0, 0, nullptr, world, &request)
                 : shmcoll_isend(data, BYTES, SHMCOLL_BYTE, 1, 0, world, &request));
         if (rank == sleeper)
             sigwait(&wake, &caught);
@@ -220,7 +220,7 @@ CASE(a_long_message_waits_for_a_longer_buffer, .ranks = 2)
         if (rank)
             EXPECT_STATUS(shmcoll_recv(data, 9, SHMCOLL_BYTE, 0, 7, &about, world),
                           SHMCOLL_ERR_ARGUMENT, "but the buffer only 9");
-        OK(rank ? shmcoll_recv(data, about.bytes, SHMCOLL_BYTE, 0, 7, NULL, world)
+        OK(rank ? shmcoll_recv(data, about.bytes, SHMCOLL_BYTE, 0, 7, nullptr, world)
                 : shmcoll_send(data, bytes, SHMCOLL_BYTE, 1, 7, world));
         expect_filled(data, 4, bytes);
     }
@@ -233,22 +233,23 @@ CASE(bad_message_arguments, .ranks = 2)
                   "send: rank 2 is outside");
     EXPECT_STATUS(shmcoll_send(&rank, 1, SHMCOLL_INT32, SHMCOLL_ANY, 0, world), bad, "outside");
     EXPECT_STATUS(shmcoll_send(&rank, 1, SHMCOLL_INT32, 0, -1, world), bad, "tag -1");
-    EXPECT_STATUS(shmcoll_recv(NULL, 1, SHMCOLL_INT32, 0, 0, NULL, world), bad, "is null");
-    EXPECT_STATUS(shmcoll_recv(&rank, SIZE_MAX / 4, SHMCOLL_INT32, 0, 0, NULL, world), bad,
+    EXPECT_STATUS(shmcoll_recv(nullptr, 1, SHMCOLL_INT32, 0, 0, nullptr, world), bad, "is null");
+    EXPECT_STATUS(shmcoll_recv(&rank, SIZE_MAX / 4, SHMCOLL_INT32, 0, 0, nullptr, world), bad,
                   "limit");
-    EXPECT_STATUS(shmcoll_recv(&rank, 1, (shmcoll_type)0, 0, 0, NULL, world), bad, "shmcoll_type");
+    EXPECT_STATUS(shmcoll_recv(&rank, 1, (shmcoll_type)0, 0, 0, nullptr, world), bad,
+                  "shmcoll_type");
 }
 
 CASE(a_message_outlives_its_sender, .ranks = 2)
 {
     unsigned char *data = rank ? zeroed(3000, 1) : filled(5, 3000);
     if (rank) {
-        EXPECT_STATUS(shmcoll_recv(data, 1, SHMCOLL_BYTE, 0, 1, NULL, world),
+        EXPECT_STATUS(shmcoll_recv(data, 1, SHMCOLL_BYTE, 0, 1, nullptr, world),
                       SHMCOLL_ERR_PROC_FAILED, "left the job");
         EXPECT_STATUS(shmcoll_send(data, 1, SHMCOLL_BYTE, 0, 1, world), SHMCOLL_ERR_PROC_FAILED,
                       "left the job");
     }
-    OK(rank ? shmcoll_recv(data, 3000, SHMCOLL_BYTE, 0, 0, NULL, world)
+    OK(rank ? shmcoll_recv(data, 3000, SHMCOLL_BYTE, 0, 0, nullptr, world)
             : shmcoll_send(data, 3000, SHMCOLL_BYTE, 1, 0, world));
     expect_filled(data, 5, 3000);
 }

@@ -11,7 +11,7 @@
 enum { BATCH = 6, COMMS = 3 };
 
 static long batches, largest, seed, threads;
-static _Thread_local shmcoll_comm *world;
+static thread_local shmcoll_comm *world;
 
 static void *from_heap(size_t bytes)
 {
@@ -42,9 +42,9 @@ static void complete(shmcoll_request **requests, uint64_t style)
 static void play_batch(shmcoll_comm **comms, uint64_t shared, uint64_t *own)
 {
     struct part parts[BATCH];
-    shmcoll_request *requests[BATCH] = { 0 };
+    shmcoll_request *requests[BATCH] = {};
     enum play forms[BATCH];
-    const struct part_options *options = draw(own, 8) == 0 ? &in_heap : NULL;
+    const struct part_options *options = draw(own, 8) == 0 ? &in_heap : nullptr;
     for (int i = 0; i < BATCH; i++) {
         shmcoll_comm *comm = comms[draw(&shared, COMMS)];
         int rank, size;
@@ -64,7 +64,7 @@ static void play_batch(shmcoll_comm **comms, uint64_t shared, uint64_t *own)
         OK(shmcoll_comm_free(&comms[COMMS - 1]));
     complete(requests, draw(own, 3));
     for (int i = 0; i < BATCH; i++) {
-        EXPECT((requests[i] != NULL) == (forms[i] == PLAY_PERSISTENT));
+        EXPECT((requests[i] != nullptr) == (forms[i] == PLAY_PERSISTENT));
         OK(shmcoll_request_free(&requests[i]));
         part_check(&parts[i]);
         part_free(&parts[i], options);
@@ -92,7 +92,7 @@ static void *play_as_thread(void *rank)
     snprintf(name, sizeof name, "threads %d", getpid());
     OK(shmcoll_join(name, (int)(intptr_t)rank, (int)threads, &world));
     play_all();
-    return NULL;
+    return nullptr;
 }
 
 int main(int argc, char **argv)
@@ -103,9 +103,9 @@ int main(int argc, char **argv)
     threads = argument(argc, argv, 4, 0);
     pthread_t ranks[16];
     for (intptr_t rank = 0; rank < threads; rank++)
-        EXPECT(pthread_create(&ranks[rank], NULL, play_as_thread, (void *)rank) == 0);
+        EXPECT(pthread_create(&ranks[rank], nullptr, play_as_thread, (void *)rank) == 0);
     for (int rank = 0; rank < threads; rank++)
-        pthread_join(ranks[rank], NULL);
+        pthread_join(ranks[rank], nullptr);
     if (!threads) {
         OK(shmcoll_init(&world));
         play_all();

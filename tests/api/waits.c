@@ -7,7 +7,7 @@
 #include <semaphore.h>
 #include <signal.h>
 
-#define OPTIONS(...) ((const char *const[]){ __VA_ARGS__, NULL })
+#define OPTIONS(...) ((const char *const[]){ __VA_ARGS__, nullptr })
 
 static shmcoll_comm *world;
 static int rank, size;
@@ -35,16 +35,15 @@ CASE(options, .ranks = 1)
     EXPECT_STATUS(shmcoll_join_with("nobody", 1, 2, OPTIONS(" Join_Timeout = 20 ms\r"), &world),
                   SHMCOLL_ERR_TIMEOUT, "within 0.02 s");
     join(OPTIONS("SHMCOLL_HEAP=0"));
-    EXPECT_STATUS(shmcoll_alloc(world, 1, &(void *){ 0 }), SHMCOLL_ERR_MEMORY, "heap of 0");
+    EXPECT_STATUS(shmcoll_alloc(world, 1, &(void *){}), SHMCOLL_ERR_MEMORY, "heap of 0");
     EXPECT(!strcmp(shmcoll_version(), SHMCOLL_VERSION));
     EXPECT(shmcoll_type_size(SHMCOLL_BFLOAT16) == 2 && shmcoll_type_size(SHMCOLL_DOUBLE_INT) == 16);
     EXPECT(!shmcoll_type_size((shmcoll_type)99));
     EXPECT(!strcmp(shmcoll_type_name(SHMCOLL_INT8), "SHMCOLL_INT8"));
 }
 
-static void interrupt_world(int number)
+static void interrupt_world(int)
 {
-    (void)number;
     shmcoll_interrupt(world); /* NOLINT(bugprone-signal-handler,cert-sig30-c): it is safe there */
 }
 
@@ -58,7 +57,7 @@ CASE(a_request_survives_timeouts_and_interrupts, .ranks = 2)
 {
     shmcoll_request *request;
     int sum = 1, done;
-    join(NULL);
+    join(nullptr);
     shmcoll_comm *side = duplicate();
     OK(shmcoll_allreduce_init(SHMCOLL_IN_PLACE, &sum, 1, SHMCOLL_INT32, SHMCOLL_SUM, world,
                               &request));
@@ -85,22 +84,22 @@ static int always(void)
 
 CASE(an_interrupted_blocking_call_revokes, .ranks = 2)
 {
-    join(NULL);
+    join(nullptr);
     shmcoll_comm *side = duplicate(), *other = duplicate();
     if (rank == 0) {
         interrupt_soon();
         EXPECT_STATUS(shmcoll_barrier(world), SHMCOLL_ERR_INTERRUPTED, "rank 0 was interrupted");
         shmcoll_set_interrupt_check(always);
-        EXPECT_STATUS(shmcoll_recv(NULL, 0, SHMCOLL_BYTE, 1, 0, NULL, other),
+        EXPECT_STATUS(shmcoll_recv(nullptr, 0, SHMCOLL_BYTE, 1, 0, nullptr, other),
                       SHMCOLL_ERR_INTERRUPTED, "");
         EXPECT_STATUS(shmcoll_join("nobody", 1, 2, &other), SHMCOLL_ERR_INTERRUPTED, "joining");
         EXPECT_STATUS(shmcoll_join("nobody", 0, 2, &other), SHMCOLL_ERR_INTERRUPTED, "joining");
-        shmcoll_set_interrupt_check(NULL);
+        shmcoll_set_interrupt_check(nullptr);
     }
     OK(shmcoll_barrier(side));
     if (rank == 1) {
         EXPECT_STATUS(shmcoll_barrier(world), SHMCOLL_ERR_REVOKED, "rank 0 was interrupted");
-        EXPECT_STATUS(shmcoll_send(NULL, 0, SHMCOLL_BYTE, 0, 0, other), SHMCOLL_ERR_REVOKED, "");
+        EXPECT_STATUS(shmcoll_send(nullptr, 0, SHMCOLL_BYTE, 0, 0, other), SHMCOLL_ERR_REVOKED, "");
     }
 }
 
@@ -112,11 +111,11 @@ CASE(calls_time_out, .ranks = 2)
     if (rank == 0) {
         EXPECT_STATUS(shmcoll_barrier(first), SHMCOLL_ERR_TIMEOUT,
                       "0.3 s, waiting for world rank 1 in barrier");
-        EXPECT_STATUS(shmcoll_recv(NULL, 0, SHMCOLL_BYTE, 1, 5, NULL, second), SHMCOLL_ERR_TIMEOUT,
-                      "rank 1 to send tag 5");
+        EXPECT_STATUS(shmcoll_recv(nullptr, 0, SHMCOLL_BYTE, 1, 5, nullptr, second),
+                      SHMCOLL_ERR_TIMEOUT, "rank 1 to send tag 5");
     } else {
-        EXPECT_STATUS(shmcoll_recv(NULL, 0, SHMCOLL_BYTE, 0, 5, NULL, second), SHMCOLL_ERR_TIMEOUT,
-                      "rank 0 timed out");
+        EXPECT_STATUS(shmcoll_recv(nullptr, 0, SHMCOLL_BYTE, 0, 5, nullptr, second),
+                      SHMCOLL_ERR_TIMEOUT, "rank 0 timed out");
         EXPECT_STATUS(shmcoll_barrier(first), SHMCOLL_ERR_TIMEOUT, "rank 0 hit its timeout");
     }
 }
@@ -125,9 +124,9 @@ CASE(other_messages_do_not_put_off_a_timeout, .ranks = 2)
 {
     join(OPTIONS("call_timeout=1"));
     if (rank == 0)
-        EXPECT_STATUS(shmcoll_recv(NULL, 0, SHMCOLL_BYTE, 1, 1, NULL, world), SHMCOLL_ERR_TIMEOUT,
-                      "tag 1");
-    while (rank == 1 && !shmcoll_send(NULL, 0, SHMCOLL_BYTE, 0, 2, world))
+        EXPECT_STATUS(shmcoll_recv(nullptr, 0, SHMCOLL_BYTE, 1, 1, nullptr, world),
+                      SHMCOLL_ERR_TIMEOUT, "tag 1");
+    while (rank == 1 && !shmcoll_send(nullptr, 0, SHMCOLL_BYTE, 0, 2, world))
         usleep(1000);
 }
 
@@ -159,7 +158,7 @@ CASE(callbacks_come_while_all_compute, .ranks = 3)
     CPU_ZERO(&one);
     CPU_SET((size_t)sched_getcpu(), &one);
     sched_setaffinity(0, sizeof one, &one);
-    join(NULL);
+    join(nullptr);
     int *data = zeroed(COUNT, sizeof *data);
     struct completion completion;
     sem_init(&completion.called, 0, 0);
@@ -174,18 +173,18 @@ CASE(callbacks_come_while_all_compute, .ranks = 3)
         OK(shmcoll_wait(&completion.request));
     }
     EXPECT(completion.cpus > 1 || CPU_COUNT(&all) == 1);
-    OK(shmcoll_irecv(data, 1, SHMCOLL_INT32, rank, 0, NULL, world, &completion.request));
+    OK(shmcoll_irecv(data, 1, SHMCOLL_INT32, rank, 0, nullptr, world, &completion.request));
     OK(shmcoll_on_completion(completion.request, note_completion, &completion));
-    EXPECT_STATUS(shmcoll_on_completion(completion.request, note_completion, NULL),
+    EXPECT_STATUS(shmcoll_on_completion(completion.request, note_completion, nullptr),
                   SHMCOLL_ERR_ARGUMENT, "already");
-    struct completion lonely = { 0 };
+    struct completion lonely = {};
     sem_init(&lonely.called, 0, 0);
     shmcoll_comm *side = duplicate();
     if (rank == 0) {
         OK(shmcoll_ibarrier(side, &lonely.request));
         OK(shmcoll_on_completion(lonely.request, note_completion, &lonely));
     } else {
-        EXPECT_STATUS(shmcoll_recv(NULL, 0, SHMCOLL_BYTE, 0, 0, NULL, side),
+        EXPECT_STATUS(shmcoll_recv(nullptr, 0, SHMCOLL_BYTE, 0, 0, nullptr, side),
                       SHMCOLL_ERR_PROC_FAILED, "left");
     }
     OK(shmcoll_finalize(&world));
@@ -203,7 +202,7 @@ static void finalize_and_note(shmcoll_status status, void *context)
 CASE(a_callback_may_finalize, .ranks = 2, .needs = "time")
 {
     static struct completion completion;
-    join(NULL);
+    join(nullptr);
     sem_init(&completion.called, 0, 0);
     OK(shmcoll_ibarrier(world, &completion.request));
     OK(shmcoll_on_completion(completion.request, finalize_and_note, &completion));

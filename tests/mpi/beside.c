@@ -6,20 +6,20 @@ static void play_pair(shmcoll_comm *comm, uint64_t *seed, size_t largest)
 {
     int rank, size;
     struct part parts[2];
-    shmcoll_request *requests[2] = { 0 };
+    shmcoll_request *requests[2] = {};
     OK(shmcoll_comm_rank(comm, &rank));
     OK(shmcoll_comm_size(comm, &size));
     for (int i = 0; i < 2; i++) {
         const struct scenario scenario =
             scenario_draw(draw(seed, 1 << 30), size, i ? largest : 20 * largest);
-        part_build(&parts[i], scenario, rank, NULL);
+        part_build(&parts[i], scenario, rank, nullptr);
         OK(play_direct(&parts[i], comm, draw(seed, 2) ? PLAY_BLOCKING : PLAY_NONBLOCKING,
                        &requests[i]));
     }
     OK(shmcoll_wait_all(2, requests));
     for (int i = 0; i < 2; i++) {
         part_check(&parts[i]);
-        part_free(&parts[i], NULL);
+        part_free(&parts[i], nullptr);
     }
 }
 
@@ -39,10 +39,10 @@ static void play_long_calls(shmcoll_comm *comm, int rank, int size)
                                       .type = SHMCOLL_INT64,
                                       .op = OP_SUM,
                                       .count = 327681 },
-                   rank, NULL);
-        OK(play_direct(&part, comm, PLAY_BLOCKING, NULL));
+                   rank, nullptr);
+        OK(play_direct(&part, comm, PLAY_BLOCKING, nullptr));
         part_check(&part);
-        part_free(&part, NULL);
+        part_free(&part, nullptr);
     }
 }
 

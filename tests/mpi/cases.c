@@ -51,10 +51,10 @@ CASE(advances_in_background, .ranks = 4, ACCELERATES("2 of 2"))
     MPI_Iallreduce(MPI_IN_PLACE, data, COUNT, MPI_INT, MPI_SUM, WORLD, &requests[0]);
     MPI_Ibcast(spaced, 1, strided, 0, WORLD, &requests[1]);
     MPI_Type_free(&strided);
-    MPI_Recv(NULL, 0, MPI_INT, rank + 1 < size ? rank + 1 : MPI_PROC_NULL, 0, WORLD,
+    MPI_Recv(nullptr, 0, MPI_INT, rank + 1 < size ? rank + 1 : MPI_PROC_NULL, 0, WORLD,
              MPI_STATUS_IGNORE);
-    MPI_Waitall(2, requests, (MPI_Status[2]){ 0 });
-    MPI_Send(NULL, 0, MPI_INT, rank ? rank - 1 : MPI_PROC_NULL, 0, WORLD);
+    MPI_Waitall(2, requests, (MPI_Status[2]){});
+    MPI_Send(nullptr, 0, MPI_INT, rank ? rank - 1 : MPI_PROC_NULL, 0, WORLD);
     for (int i = 0; i < COUNT; i++)
         EXPECT(data[i] == i && spaced[i] == (rank && i % 2 ? 0 : i));
     free(data);
@@ -70,7 +70,7 @@ static void *use_own_communicator(void *comm)
         MPI_Ibarrier(*(MPI_Comm *)comm, &request);
         MPI_Wait(&request, MPI_STATUS_IGNORE);
     }
-    return NULL;
+    return nullptr;
 }
 
 /* MPI_Comm_idup leaves the set-up to the threads' first calls. */
@@ -84,9 +84,9 @@ CASE(threads, .ranks = 2, ACCELERATES("800 of 800"), .uses_threads = true)
         MPI_Wait(&request, MPI_STATUS_IGNORE);
     }
     for (int i = 0; i < 4; i++)
-        pthread_create(&workers[i], NULL, use_own_communicator, &comms[(i + rank) % 4]);
+        pthread_create(&workers[i], nullptr, use_own_communicator, &comms[(i + rank) % 4]);
     for (int i = 0; i < 4; i++)
-        pthread_join(workers[i], NULL);
+        pthread_join(workers[i], nullptr);
 }
 
 static void hold_communicators(int live)
@@ -134,7 +134,7 @@ CASE(intercommunicator, .ranks = 3, ACCELERATES("2 of 4"))
 
 CASE(erroneous_calls, .ranks = 2, ACCELERATES("1 of 2"), .needs = "checks")
 {
-    int x[2] = { 0 }, y[2];
+    int x[2] = {}, y[2];
     MPI_Request request;
     MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
     MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN);
@@ -145,12 +145,12 @@ CASE(erroneous_calls, .ranks = 2, ACCELERATES("1 of 2"), .needs = "checks")
     EXPECT(class_of(MPI_Allreduce(x, x, 2, MPI_INT, MPI_SUM, WORLD)) == MPI_ERR_BUFFER);
     EXPECT(class_of(MPI_Barrier(MPI_COMM_NULL)) == MPI_ERR_COMM);
     if (rank > 0) /* so that rank 0's request is still active */
-        MPI_Recv(NULL, 0, MPI_INT, 0, 0, WORLD, MPI_STATUS_IGNORE);
+        MPI_Recv(nullptr, 0, MPI_INT, 0, 0, WORLD, MPI_STATUS_IGNORE);
     MPI_Ibarrier(WORLD, &request);
     EXPECT(class_of(MPI_Cancel(&request)) == MPI_ERR_REQUEST);
     EXPECT(rank > 0 || class_of(MPI_Request_free(&request)) == MPI_ERR_REQUEST);
     if (rank == 0)
-        MPI_Send(NULL, 0, MPI_INT, 1, 0, WORLD);
+        MPI_Send(nullptr, 0, MPI_INT, 1, 0, WORLD);
     EXPECT(class_of(MPI_Start(&request)) == MPI_ERR_REQUEST);
     MPI_Request copy = request;
     EXPECT(MPI_Wait(&request, MPI_STATUS_IGNORE) == MPI_SUCCESS);
@@ -160,23 +160,21 @@ CASE(erroneous_calls, .ranks = 2, ACCELERATES("1 of 2"), .needs = "checks")
 CASE(mismatch, .ranks = 2, .fails = true,
      .prints = "called (bcast .* allreduce|allreduce .* bcast)")
 {
-    int x[2] = { 0 };
+    int x[2] = {};
     if (rank == 0)
         MPI_Allreduce(MPI_IN_PLACE, x, 2, MPI_INT, MPI_SUM, WORLD);
     else
         MPI_Bcast(x, 1, MPI_INT, 0, WORLD);
 }
 
-static int count_in_callback(MPI_Comm comm, int keyval, void *value, void *extra)
+static int count_in_callback(MPI_Comm comm, int, void *, void *)
 {
-    (void)keyval, (void)value, (void)extra;
     EXPECT(count_ranks(comm == MPI_COMM_SELF ? WORLD : comm) == size);
     return MPI_SUCCESS;
 }
 
-static int count_copies(MPI_Comm comm, int keyval, void *copies, void *in, void *out, int *copied)
+static int count_copies(MPI_Comm, int, void *copies, void *, void *, int *copied)
 {
-    (void)comm, (void)keyval, (void)in, (void)out;
     ++*(int *)copies;
     *copied = 0;
     return MPI_SUCCESS;
@@ -188,9 +186,9 @@ CASE(callbacks, .ranks = 2, ACCELERATES("3 of 3"))
     int keyval;
     MPI_Comm comm;
     MPI_Comm_create_keyval(count_copies, count_in_callback, &keyval, &copies);
-    MPI_Comm_set_attr(MPI_COMM_SELF, keyval, NULL);
+    MPI_Comm_set_attr(MPI_COMM_SELF, keyval, nullptr);
     MPI_Comm_dup(WORLD, &comm);
-    MPI_Comm_set_attr(comm, keyval, NULL);
+    MPI_Comm_set_attr(comm, keyval, nullptr);
     EXPECT(count_ranks(comm) == size && copies == 0);
     MPI_Comm_free(&comm);
 }
@@ -203,9 +201,9 @@ CASE(late_callback, .ranks = 2, ACCELERATES("3 of 3"))
     MPI_Request request;
     MPI_Comm_create_keyval(count_copies, count_in_callback, &keyval, &copies);
     MPI_Comm_dup(WORLD, &comm);
-    MPI_Comm_set_attr(comm, keyval, NULL);
+    MPI_Comm_set_attr(comm, keyval, nullptr);
     if (rank == 0)
-        MPI_Recv_init(NULL, 0, MPI_INT, 1, 0, comm, &request);
+        MPI_Recv_init(nullptr, 0, MPI_INT, 1, 0, comm, &request);
     MPI_Comm_free(&comm);
     if (rank == 0)
         MPI_Request_free(&request);
@@ -219,10 +217,10 @@ CASE(free_and_idup, .ranks = 2, ACCELERATES("2 of 2"))
     MPI_Request request;
     MPI_Comm_dup(WORLD, &comm);
     EXPECT(count_ranks(comm) == size);
-    MPI_Recv(NULL, 0, MPI_INT, rank ? 0 : MPI_PROC_NULL, 0, WORLD, MPI_STATUS_IGNORE);
+    MPI_Recv(nullptr, 0, MPI_INT, rank ? 0 : MPI_PROC_NULL, 0, WORLD, MPI_STATUS_IGNORE);
     MPI_Comm_free(&comm);
     MPI_Comm_idup(WORLD, &copy, &request);
-    MPI_Send(NULL, 0, MPI_INT, rank ? MPI_PROC_NULL : 1, 0, WORLD);
+    MPI_Send(nullptr, 0, MPI_INT, rank ? MPI_PROC_NULL : 1, 0, WORLD);
     MPI_Wait(&request, MPI_STATUS_IGNORE);
     EXPECT(count_ranks(copy) == size);
 }
@@ -239,13 +237,12 @@ CASE(file_request, .ranks = 2, .prints = "ibarrier +1 +0")
     if (rank > 0)
         MPI_Wait(&requests[0], MPI_STATUS_IGNORE);
     MPI_Ibarrier(WORLD, &requests[1]);
-    EXPECT(MPI_Waitall(2, requests, (MPI_Status[2]){ 0 }) == MPI_SUCCESS);
+    EXPECT(MPI_Waitall(2, requests, (MPI_Status[2]){}) == MPI_SUCCESS);
     MPI_File_close(&file);
 }
 
-static void expect_whole(void *left, void *right, int *count, MPI_Datatype *type)
+static void expect_whole(void *, void *, int *count, MPI_Datatype *)
 {
-    (void)left, (void)right, (void)type;
     EXPECT(*count == 1500);
 }
 
@@ -268,7 +265,7 @@ CASE(forks, .ranks = 2, ACCELERATES("2 of 2"))
         EXPECT((*block)++ == 1);
         exit(0);
     }
-    EXPECT(waitpid(child, NULL, 0) == child &&
+    EXPECT(waitpid(child, nullptr, 0) == child &&
            system("ls / >/dev/null") == 0); /* NOLINT(cert-env33-c) */
     EXPECT(*block == 1);
     MPI_Free_mem(block);
@@ -315,7 +312,7 @@ CASE(late_leader, .is_driven = true)
 
 CASE(short_block, .is_driven = true)
 {
-    int mine[2] = { 0 }, all[8], counts[] = { 2, 2, 2, 2 }, displs[] = { 0, 2, 4, 6 };
+    int mine[2] = {}, all[8], counts[] = { 2, 2, 2, 2 }, displs[] = { 0, 2, 4, 6 };
     MPI_Gatherv(mine, rank == 2 ? 1 : 2, MPI_INT, all, counts, displs, MPI_INT, 0, WORLD);
 }
 
@@ -337,14 +334,14 @@ CASE(stall, .ranks = 2, .environment = "SHMCOLL_STALL_TIMEOUT=0.5",
         usleep(1500000);
         _exit(kill(self, SIGCONT));
     }
-    wait(NULL);
+    wait(nullptr);
     MPI_Barrier(WORLD);
 }
 
 CASE(spawn, .is_driven = true)
 {
     MPI_Comm inter, merged;
-    char *arguments[] = { (char *)"spawn", NULL }, program[4096] = "";
+    char *arguments[] = { (char *)"spawn", nullptr }, program[4096] = "";
     MPI_Comm_get_parent(&inter);
     const int spawned = inter != MPI_COMM_NULL;
     EXPECT(readlink("/proc/self/exe", program, sizeof program - 1) > 0);

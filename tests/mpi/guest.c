@@ -20,7 +20,7 @@ static void *in_host(const char *name)
 #define BYPASS(name) \
     ((union { \
          void *address; \
-         __typeof__(name) *call; \
+         typeof(name) *call; \
      }){ in_host(#name) } \
          .call)
 
@@ -82,7 +82,7 @@ CASE(persistent_request_completed_through_a_copy, .ranks = 2, ACCELERATES("1 of 
         MPI_Request copy = persistent;
         for (int i = 0; value % 2 && i < 20; i++)
             PMPI_Barrier(WORLD); /* the host's progress engine ends it */
-        MPI_Waitall(1, &copy, (MPI_Status[1]){ 0 });
+        MPI_Waitall(1, &copy, (MPI_Status[1]){});
         if (value % 4 < 2)
             MPI_Wait(&persistent, MPI_STATUS_IGNORE);
         EXPECT(sum == value * size && persistent != MPI_REQUEST_NULL);
@@ -122,9 +122,9 @@ CASE(alloc_mem_is_the_hosts, .ranks = 2, ACCELERATES("1 of 1"))
 {
     void *block;
     EXPECT(count_ranks(WORLD) == size);
-    const size_t before = shared_bytes(&(long){ 0 });
+    const size_t before = shared_bytes(&(long){});
     MPI_Alloc_mem(64 * MIB, MPI_INFO_NULL, &block);
-    EXPECT(before && shared_bytes(&(long){ 0 }) == before);
+    EXPECT(before && shared_bytes(&(long){}) == before);
     MPI_Free_mem(block);
 }
 
@@ -146,10 +146,10 @@ static void *free_while_in_use(void *unused)
     MPI_Type_free(&doomed_type);
     MPI_Op_free(&doomed_op);
     for (int length = 1; length < 40; length++) { /* which take the freed memory and handles */
-        MPI_Type_contiguous(length, MPI_CHAR, &(MPI_Datatype){ 0 });
+        MPI_Type_contiguous(length, MPI_CHAR, &(MPI_Datatype){});
         memset(zeroed((size_t)length, 16), 0x55, (size_t)length * 16);
     }
-    MPI_Send(NULL, 0, MPI_INT, 0, 0, WORLD);
+    MPI_Send(nullptr, 0, MPI_INT, 0, 0, WORLD);
     return unused;
 }
 
@@ -161,12 +161,12 @@ CASE(type_and_op_freed_by_another_thread, .ranks = 2, .uses_threads = true, ACCE
     MPI_Type_commit(&doomed_type);
     MPI_Op_create(add_even_places, 1, &doomed_op);
     if (rank == 1)
-        pthread_create(&thread, NULL, free_while_in_use, NULL);
+        pthread_create(&thread, nullptr, free_while_in_use, nullptr);
     else
-        MPI_Recv(NULL, 0, MPI_INT, 1, 0, WORLD, MPI_STATUS_IGNORE);
+        MPI_Recv(nullptr, 0, MPI_INT, 1, 0, WORLD, MPI_STATUS_IGNORE);
     MPI_Allreduce(MPI_IN_PLACE, data, 1, doomed_type, doomed_op, WORLD);
     if (rank == 1)
-        pthread_join(thread, NULL);
+        pthread_join(thread, nullptr);
     EXPECT(data[6] == 11);
 }
 
@@ -204,8 +204,8 @@ CASE(unset_handlers_stay_unset, .ranks = 2, .needs = "mpich", ACCELERATES("1 of 
     MPI_Comm early;
     MPI_Comm_dup(WORLD, &early);
     MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
-    EXPECT(class_of(MPI_Send(NULL, 0, MPI_INT, size, 0, early)) == MPI_ERR_RANK);
-    EXPECT(class_of(MPI_Bcast(NULL, 0, MPI_INT, size, early)) == MPI_ERR_ROOT);
+    EXPECT(class_of(MPI_Send(nullptr, 0, MPI_INT, size, 0, early)) == MPI_ERR_RANK);
+    EXPECT(class_of(MPI_Bcast(nullptr, 0, MPI_INT, size, early)) == MPI_ERR_ROOT);
     EXPECT(count_ranks(early) == size);
 }
 
@@ -216,11 +216,10 @@ CASE(negative_colours, .ranks = 3, .needs = "mpich", ACCELERATES("1 of 1"))
     EXPECT(count_ranks(part) == (rank < 2 ? 2 : 1));
 }
 
-static int read_name_and_free(MPI_Comm comm, int keyval, void *request, void *extra)
+static int read_name_and_free(MPI_Comm comm, int, void *request, void *)
 {
     char name[MPI_MAX_OBJECT_NAME];
-    (void)keyval, (void)extra;
-    MPI_Comm_get_name(comm, name, &(int){ 0 });
+    MPI_Comm_get_name(comm, name, &(int){});
     EXPECT(!strcmp(name, comm == WORLD ? "MPI_COMM_WORLD" : "solver"));
     return MPI_Request_free(request);
 }
@@ -232,7 +231,7 @@ CASE(delete_callbacks, .ranks = 2, ACCELERATES("2 of 2"))
     int keyval;
     MPI_Comm_dup(WORLD, &comms[1]);
     MPI_Comm_set_name(comms[1], "solver");
-    MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, read_name_and_free, &keyval, NULL);
+    MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, read_name_and_free, &keyval, nullptr);
     for (int i = 0; i < 2; i++) {
         PERSISTENT(Barrier)(WORLD, MPI_INFO_NULL, &requests[i]);
         MPI_Comm_set_attr(comms[i], keyval, &requests[i]);
@@ -257,8 +256,8 @@ CASE(small_stack, .ranks = 2, .needs = "openmpi", .uses_threads = true, ACCELERA
     pthread_t thread;
     pthread_attr_init(&attributes);
     pthread_attr_setstacksize(&attributes, 32 * KIB);
-    EXPECT(!pthread_create(&thread, &attributes, use_communicators, NULL));
-    pthread_join(thread, NULL);
+    EXPECT(!pthread_create(&thread, &attributes, use_communicators, nullptr));
+    pthread_join(thread, nullptr);
 }
 
 static bool sums_at_exit;
@@ -305,8 +304,8 @@ CASE(one_rank_errs, .ranks = 3, .prints = "sends itself 16 bytes")
     MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
     if (rank == 1) { /* the others make no such call */
         EXPECT(class_of(MPI_Bcast(out, -1, MPI_INT, 0, WORLD)) == MPI_ERR_COUNT);
-        EXPECT(class_of(MPI_Bcast(NULL, 1, MPI_INT, 0, WORLD)) == MPI_ERR_BUFFER);
-        EXPECT(MPI_Bcast(NULL, 0, MPI_INT, 0, WORLD) == MPI_SUCCESS);
+        EXPECT(class_of(MPI_Bcast(nullptr, 1, MPI_INT, 0, WORLD)) == MPI_ERR_BUFFER);
+        EXPECT(MPI_Bcast(nullptr, 0, MPI_INT, 0, WORLD) == MPI_SUCCESS);
     }
     EXPECT(count_ranks(WORLD) == size);
     EXPECT(class_of(MPI_Gather(out, 4, MPI_INT, in, 1, MPI_INT, 0, WORLD)) ==
@@ -317,9 +316,8 @@ CASE(one_rank_errs, .ranks = 3, .prints = "sends itself 16 bytes")
     EXPECT(count_ranks(WORLD) == size);
 }
 
-static void leave_as_it_is(void *left, void *right, int *count, MPI_Datatype *type)
+static void leave_as_it_is(void *, void *, int *, MPI_Datatype *)
 {
-    (void)left, (void)right, (void)count, (void)type;
 }
 
 CASE(one_rank_needs_the_host, .ranks = 2, .fails = true, .prints = "only the host MPI can reduce")
@@ -422,12 +420,12 @@ CASE(root_cannot_run_far_ahead, .is_driven = true)
     for (int call = 0; call < CALLS; call++) {
         int value = rank ? -1 : call;
         if (rank == 0 && call == MOST_LEAD)
-            MPI_Send(NULL, 0, MPI_INT, size - 1, 0, WORLD);
+            MPI_Send(nullptr, 0, MPI_INT, size - 1, 0, WORLD);
         MPI_Bcast(&value, 1, MPI_INT, 0, WORLD);
         EXPECT(value == call);
     }
     if (rank == size - 1)
-        MPI_Recv(NULL, 0, MPI_INT, 0, 0, WORLD, MPI_STATUS_IGNORE);
+        MPI_Recv(nullptr, 0, MPI_INT, 0, 0, WORLD, MPI_STATUS_IGNORE);
 }
 
 int main(int argc, char **argv)

@@ -129,8 +129,8 @@ CASE(graph, .ranks = 3, ACCELERATES("45 of 45"))
 CASE(distributed_graph, .ranks = 5, ACCELERATES("45 of 45"))
 {
     MPI_Comm comm;
-    struct edges edges = { 0 };
-    int destinations[MOST_EDGES], weights[MOST_EDGES] = { 0 };
+    struct edges edges = {};
+    int destinations[MOST_EDGES], weights[MOST_EDGES] = {};
     for (int other = 0; other < size - 1 && rank < size - 1; other++)
         for (int copy = 0; copy < (other == rank ? 1 : 2); copy++) {
             if (other >= rank)

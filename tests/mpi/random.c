@@ -74,7 +74,7 @@ static void multiply(void *left, void *right, int *count, MPI_Datatype *type)
             a[i] = ((uint32_t *)left)[(first + i) * spread];
             b[i] = ((uint32_t *)right)[(first + i) * spread];
         }
-        matrix_multiply(a, b, 1, NULL);
+        matrix_multiply(a, b, 1, nullptr);
         for (size_t i = 0; i < 4; i++)
             ((uint32_t *)right)[(first + i) * spread] = b[i];
     }

@@ -20,8 +20,8 @@ static void use_large_counts(void)
     MPI_Request request;
     Allreduce(&rank, &sum, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
     for (int round = 0; round < 3; round++) {
-        Igatherv(&rank, counts[rank], MPI_INT, ranks, rank == 1 ? counts : NULL, starts, MPI_INT, 1,
-                 MPI_COMM_WORLD, &request);
+        Igatherv(&rank, counts[rank], MPI_INT, ranks, rank == 1 ? counts : nullptr, starts, MPI_INT,
+                 1, MPI_COMM_WORLD, &request);
         MPI_Wait(&request, MPI_STATUS_IGNORE);
     }
     EXPECT(sum == 3 && (rank != 1 || (ranks[0] == 2 && ranks[1] == 0)));
@@ -36,7 +36,7 @@ CASE(turned_off_it_starts_nothing, .ranks = 3, .environment = "SHMCOLL_ENABLE=Of
      .prints = "not accelerated: SHMCOLL_ENABLE is off")
 {
     use_large_counts();
-    EXPECT(shared_bytes(&(long){ 0 }) == 0);
+    EXPECT(shared_bytes(&(long){}) == 0);
 }
 
 CASE(the_report_counts_calls_without_rank_0, .ranks = 3, ACCELERATES("5 of 5"))
@@ -60,7 +60,7 @@ CASE(the_report_names_a_late_rank, .ranks = 3, .environment = "SHMCOLL_REPORT=fu
 CASE(verify_lets_one_rank_sum_nothing, .ranks = 2, .environment = "SHMCOLL_VERIFY=fail",
      .prints = " 0 calls differed", .needs = "openmpi")
 {
-    double nothing[2] = { 0 };
+    double nothing[2] = {};
     if (rank == 1)
         MPI_Allreduce(nothing, nothing + 1, 0, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);
     EXPECT(count_ranks(WORLD) == size);

@@ -90,7 +90,7 @@ static void interrupt_barrier(shmcoll_comm *comm)
     OK(shmcoll_comm_rank(comm, &rank));
     OK(shmcoll_comm_size(comm, &size));
     OK(shmcoll_barrier_init(comm, &request));
-    OK(shmcoll_comm_agree(comm, &(uint32_t){ 0 }));
+    OK(shmcoll_comm_agree(comm, &(uint32_t){}));
     if (rank == size - 1) {
         usleep(20000);
         OK(shmcoll_comm_revoke(comm));

@@ -114,10 +114,8 @@ static const struct shape *shape_of(uintptr_t type)
     return &basic_shapes[type];
 }
 
-static bool bind_op(struct reducer *reducer, uintptr_t op, uintptr_t type,
-                    const struct shape *shape)
+static bool bind_op(struct reducer *reducer, uintptr_t op, uintptr_t, const struct shape *shape)
 {
-    (void)type;
     if (op == OP_MATRIX)
         reducer_bind_user(
             reducer, (struct user_op){ .function = matrix_multiply, .shape = shape, .width = 4 });
@@ -127,7 +125,7 @@ static bool bind_op(struct reducer *reducer, uintptr_t op, uintptr_t type,
 void cluster_begin_call(struct cluster *cluster, int member, enum collective kind,
                         const struct call *call)
 {
-    static const struct binding binding = { SHMCOLL_IN_PLACE, shape_of, NULL, bind_op, true };
+    static const struct binding binding = { SHMCOLL_IN_PLACE, shape_of, nullptr, bind_op, true };
     struct simulated_rank *self = &cluster->ranks[member];
     if (kind == ALLTOALLW) /* it differs only in how its arguments are read */
         kind = ALLTOALLV;

@@ -17,9 +17,9 @@ struct simulated_rank {
 
 struct cluster_plan {
     int size;
-    char *const *variables;     /* SHMCOLL_ settings, ending with NULL */
-    const struct place *places; /* by rank, or NULL */
-    const int *nodes;           /* by rank, or NULL for one node */
+    char *const *variables;     /* SHMCOLL_ settings, ending with null */
+    const struct place *places; /* by rank, or null */
+    const int *nodes;           /* by rank, or null for one node */
     bool crowded;
     /* Only each node's first rank exists, which is enough to count what it sends. */
     bool leaders_only;

@@ -5,7 +5,7 @@ enum { PAGE_LINES = 64, PAGE_BUCKETS = 1 << 20 };
 #define SYSTEM_CALL 1500.0
 #define KERNEL_SLOWDOWN 2.5
 #define LINE_BY_LINE 640 /* bytes; a longer copy is priced from a sample of its lines */
-#define SAMPLED_EVERY (2 * KIB)
+constexpr size_t SAMPLED_EVERY = 2 * KIB;
 
 struct line {
     uint64_t holders[WORDS];
@@ -129,7 +129,7 @@ void touch(const void *address, enum access access)
     const bool writes = access != LOAD && access != PREFETCH;
     if (!writes)
         line->die_traffic = die_traffic[line->die];
-    const enum distance distance = writes ? own_line(line, true) : share_line(line, &(bool){ 0 });
+    const enum distance distance = writes ? own_line(line, true) : share_line(line, &(bool){});
     struct fetch *fetch = &self->fetches[hash_mix(1, (uintptr_t)line) % REMEMBERED_FETCHES];
     double done = fetch->line == line ? later(self->now, fetch->done) : self->now;
     if (distance != OWN) {
@@ -235,7 +235,7 @@ static void spend(struct load read, struct load written, double slowdown)
 
 static void move(char *to, const char *const *from, unsigned inputs, size_t bytes, enum way way)
 {
-    struct load read = { 0 }, written = { 0 };
+    struct load read = {}, written = {};
     if (bytes <= LINE_BY_LINE) {
         for (unsigned i = 0; i < inputs; i++)
             touch_range(from[i], bytes, LOAD);
@@ -265,18 +265,16 @@ static void stream(char *to, const char *from, size_t bytes)
     move(to, &from, 1, bytes, STREAM);
 }
 
-static void fold(char *out, const char *const *in, unsigned inputs, size_t bytes, unsigned divisor)
+static void fold(char *out, const char *const *in, unsigned inputs, size_t bytes, unsigned)
 {
-    (void)divisor;
     self->counts.folded += (double)bytes * (inputs - 1);
     move(out, in, inputs, bytes, WRITE);
 }
 
-ssize_t model_kernel_copy(pid_t pid, const struct iovec *local, unsigned long locals,
-                          const struct iovec *remote, unsigned long remotes, unsigned long flags)
+ssize_t model_kernel_copy(pid_t, const struct iovec *local, unsigned long,
+                          const struct iovec *remote, unsigned long, unsigned long)
 {
-    struct load theirs = { 0 }, ours = { 0 };
-    (void)pid, (void)locals, (void)remotes, (void)flags;
+    struct load theirs = {}, ours = {};
     await_all();
     await_turn();
     if (local->iov_len == sizeof(uint64_t)) /* the token */

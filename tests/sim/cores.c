@@ -32,7 +32,7 @@ static struct core *dequeue(void)
 static void give_way(void)
 {
     struct core *leaving = self;
-    self = queued ? dequeue() : NULL;
+    self = queued ? dequeue() : nullptr;
     if (self != leaving)
         swapcontext(&leaving->context, self ? &self->context : &scheduler);
 }
@@ -116,7 +116,7 @@ static void launch(struct core *core, double start)
     core->context.uc_stack = (stack_t){ .ss_sp = stacks[core->rank], .ss_size = STACK };
     makecontext(&core->context, live, 0);
     core->now = start;
-    core->counts = (struct counts){ 0 };
+    core->counts = (struct counts){};
     enqueue(core);
 }
 

@@ -52,15 +52,13 @@ static void live_one_event(int rank)
         longjmp(death, 1);
 }
 
-void observe_post(const struct channel *channel, size_t bytes)
+void observe_post(const struct channel *channel, size_t)
 {
-    (void)bytes;
     live_one_event(channel->segment->rank);
 }
 
-void observe_read(const struct channel *channel, int peer)
+void observe_read(const struct channel *channel, int)
 {
-    (void)peer;
     live_one_event(channel->segment->rank);
 }
 
@@ -216,8 +214,8 @@ static void build_cluster(uint64_t *random)
                           "SHMCOLL_LEND_FROM=4k",
                           draw(random, 5) ? "SHMCOLL_TREE=auto" : "SHMCOLL_TREE=binomial",
                           draw(random, 2) ? "SHMCOLL_SLICE_FROM=16k" : "SHMCOLL_SLICE_FROM=100",
-                          draw(random, 2) ? algorithms : NULL,
-                          NULL };
+                          draw(random, 2) ? algorithms : nullptr,
+                          nullptr };
     struct place places[MAX_RANKS];
     for (int rank = 0; rank < size; rank++) {
         const int16_t cache = (int16_t)draw(random, 1 + (uint64_t)size / 3);
@@ -225,8 +223,8 @@ static void build_cluster(uint64_t *random)
     }
     draw_nodes(random, size);
     cluster_create(&cluster,
-                   (struct cluster_plan){ size, variables, draw(random, 2) ? places : NULL, nodes,
-                                          .crowded = draw(random, 4) == 0 });
+                   (struct cluster_plan){ size, variables, draw(random, 2) ? places : nullptr,
+                                          nodes, .crowded = draw(random, 4) == 0 });
     cluster.wires.eager_bytes = draw(random, 2) * 4 * KIB;
     lends = size <= 16 && draw(random, 3) == 0;
     if (draw(random, 3) == 0)
@@ -249,7 +247,7 @@ static void build_cluster(uint64_t *random)
 /* Agreement is within a node; the host MPI's ULFM does it between them. */
 static void check_agreement(const struct channel *node)
 {
-    const struct agreement *first = NULL;
+    const struct agreement *first = nullptr;
     for (int peer = 0; peer < node->size; peer++) {
         const struct actor *actor = &actors[peer_member(node, peer)];
         const struct agreement *own = &actor->agreement;

@@ -26,24 +26,21 @@ void model_pause(void)
         self->now += PAUSE;
 }
 
-int model_clock(clockid_t clock, struct timespec *now)
+int model_clock(clockid_t, struct timespec *now)
 {
-    (void)clock;
     model_await_loads();
     model_pause();
     *now = timespec_of(self ? (uint64_t)self->now : 0);
     return 0;
 }
 
-void observe_post(const struct channel *channel, size_t bytes)
+void observe_post(const struct channel *, size_t)
 {
-    (void)channel, (void)bytes;
     self->counts.posts++;
 }
 
-void observe_read(const struct channel *channel, int peer)
+void observe_read(const struct channel *, int)
 {
-    (void)channel, (void)peer;
     self->counts.reads++;
 }
 

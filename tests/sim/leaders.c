@@ -3,14 +3,12 @@
 
 enum { NODES = 1000, RANKS_A_NODE = 128, MOST_MESSAGES = 40 };
 
-void observe_post(const struct channel *channel, size_t bytes)
+void observe_post(const struct channel *, size_t)
 {
-    (void)channel, (void)bytes;
 }
 
-void observe_read(const struct channel *channel, int peer)
+void observe_read(const struct channel *, int)
 {
-    (void)channel, (void)peer;
 }
 
 static struct wire_counts busiest(enum collective kind, size_t bytes)
@@ -24,7 +22,7 @@ static struct wire_counts busiest(enum collective kind, size_t bytes)
     cluster_create(&cluster,
                    (struct cluster_plan){ LENGTH(nodes),
                                           (char *[]){ "SHMCOLL_MEMORY=1m", "SHMCOLL_HEAP=0",
-                                                      "SHMCOLL_LEADERS=1", NULL },
+                                                      "SHMCOLL_LEADERS=1", nullptr },
                                           .nodes = nodes, .leaders_only = true });
     cluster.wires.blank = true;
     const struct call call = { { send, (int64_t)bytes / 8, .type = SHMCOLL_INT64 },
@@ -39,7 +37,7 @@ static struct wire_counts busiest(enum collective kind, size_t bytes)
             left -= !done[node] && (done[node] = op_step(&cluster.ranks[node].op));
             EXPECT(!comm_channel(&cluster.ranks[node].comm)->fault);
         }
-    struct wire_counts most = { 0 };
+    struct wire_counts most = {};
     for (int node = 0; node < NODES; node++) {
         const struct wire_counts counts = wires_counts(&cluster.wires, node * RANKS_A_NODE);
         most = (struct wire_counts){ max_size(most.messages, counts.messages),

@@ -55,12 +55,12 @@ static void play(int rank)
     static int64_t counts[MOST_CORES], displs[MOST_CORES];
     const size_t room = MOST_CORES * 32 * MIB;
     if (!buffers)
-        buffers = mmap(NULL, 2 * room, PROT_READ | PROT_WRITE,
+        buffers = mmap(nullptr, 2 * room, PROT_READ | PROT_WRITE,
                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     for (int other = 0; other < trial.size; other++)
         displs[other] = other * (counts[other] = (int64_t)(trial.bytes / sizeof(double)));
     struct call call = { .send = { buffers, counts[0], SHMCOLL_DOUBLE, NUMBERS(counts),
-                                   NUMBERS(displs), NULL },
+                                   NUMBERS(displs), nullptr },
                          .op = OP_SUM };
     call.recv = call.send;
     call.recv.base = buffers + room;
@@ -209,7 +209,7 @@ static void check_counts(void)
     };
     for (size_t i = 0; i < LENGTH(limits); i++) {
         trial = (struct trial){ &machines[2],    MOST_CORES, limits[i].kind,
-                                limits[i].bytes, "core",     NULL };
+                                limits[i].bytes, "core",     nullptr };
         const struct counts counts = print_row().most;
         EXPECT(counts.posts <= limits[i].posts && counts.reads <= limits[i].reads);
         EXPECT(counts.copied <= limits[i].copies * (double)trial.bytes);

@@ -4,7 +4,6 @@
  */
 #pragma once
 
-#include <stdbool.h>
 #include <string.h>
 #include <sys/uio.h>
 #include <time.h>

@@ -114,7 +114,7 @@ void wires_create(struct wires *wires, int ranks)
                              .mailboxes = zeroed((size_t)ranks, sizeof(struct mailbox)) };
     for (int rank = 0; rank < ranks; rank++)
         wires->mailboxes[rank] =
-            (struct mailbox){ { post, test, drop, NULL, 1, 1 << 20, true }, .wires = wires };
+            (struct mailbox){ { post, test, drop, nullptr, 1, 1 << 20, true }, .wires = wires };
 }
 
 void wires_destroy(struct wires *wires)

@@ -36,7 +36,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     snprintf(variable, sizeof variable, "SHMCOLL_%s%s%.*s",
              chosen == SET_TUNING ? "X" : setting_specs[chosen].name,
              chosen == SET_TUNING ? "" : "=", (int)size - 1, (const char *)data + 1);
-    settings_read(&settings, (char *[]){ variable, NULL }, check_message);
+    settings_read(&settings, (char *[]){ variable, nullptr }, check_message);
     check_values(&settings);
 
     static const char header[] = TUNING_FORMAT " 1\n";

@@ -22,7 +22,7 @@ int MPI_Barrier(MPI_Comm comm)
 /* Sets a launcher's variables, as Intel MPI does under any launcher. */
 int MPI_Init_thread(int *argc, char ***argv, int required, int *provided)
 {
-    __typeof__(PMPI_Init_thread) *next;
+    typeof(PMPI_Init_thread) *next;
     *(void **)&next = dlsym(RTLD_NEXT, "PMPI_Init_thread");
     const int code = next(argc, argv, required, provided);
     setenv("MPI_LOCALNRANKS", "2", 0);

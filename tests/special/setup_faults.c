@@ -10,7 +10,7 @@ static long failing_call;
 static int failing_rank;
 static struct {
     bool reached, joined[2];
-} * outcome;
+} *outcome;
 
 static void join_with_fault(const char *name, int rank, int size)
 {

@@ -11,7 +11,7 @@ enum { STRANGER = 54321 };
 static struct {
     _Atomic pid_t first_pid;
     _Atomic int stage;
-} * shared;
+} *shared;
 
 static void await_stage(int stage)
 {

@@ -5,15 +5,13 @@ int MPI_Init(int *argc, char ***argv);
 int MPI_Allreduce(const void *in, void *out, int count, int bytes, int op, int comm);
 double doubled(double number);
 
-int MPI_Init(int *argc, char ***argv)
+int MPI_Init(int *, char ***)
 {
-    (void)argc, (void)argv;
     return 0;
 }
 
-int MPI_Allreduce(const void *in, void *out, int count, int bytes, int op, int comm)
+int MPI_Allreduce(const void *in, void *out, int count, int bytes, int, int)
 {
-    (void)op, (void)comm;
     memcpy(out, in, (size_t)count * (size_t)bytes);
     return 0;
 }
@@ -25,7 +23,7 @@ int PMPI_Comm_rank;
 double doubled(double number)
 {
     double sum = 0;
-    MPI_Init(NULL, NULL);
+    MPI_Init(nullptr, nullptr);
     MPI_Allreduce(&number, &sum, 1, sizeof number, 0, 0);
     return 2 * sum;
 }

@@ -26,7 +26,7 @@ links_statically() {
 links_with_cmake() {
     mkdir "$WORK/project"
     cat >"$WORK/project/CMakeLists.txt" <<CMAKE
-cmake_minimum_required(VERSION 3.13)
+cmake_minimum_required(VERSION 4.4)
 project(hello C)
 find_package(shmcoll 0.1 REQUIRED)
 add_executable(hello "$PWD/examples/hello.c")
@@ -55,7 +55,7 @@ check "install and uninstall" installs
 check "the main job" prints 0 'accelerated 2 of 2' env SHMCOLL_REPORT=1 \
     mpiexec.mpich -n 2 "$tree/bin/shmcoll" run "$BUILD/tests/mpich/cases" plain
 check "C99 with pkg-config" links_with_pkg_config cc -std=c99
-check "C++ with pkg-config" links_with_pkg_config clang++ -x c++
+check "C++ with pkg-config" links_with_pkg_config c++ -x c++
 check "static linking" links_statically
 check "the module file" loads_as_a_module
 check "CMake" links_with_cmake

@@ -34,12 +34,12 @@ static shmcoll_status play_with(const struct part *part, const shmcoll_op *op, s
     case BCAST: return PLAY(bcast, to, count, type, root, comm);
     case GATHER: return PLAY(gather, from, to, count, type, root, comm);
     case GATHERV:
-        return PLAY(gatherv, from, send->count, to, is_root ? recv->counts : NULL,
-                    is_root ? recv->displs : NULL, type, root, comm);
+        return PLAY(gatherv, from, send->count, to, is_root ? recv->counts : nullptr,
+                    is_root ? recv->displs : nullptr, type, root, comm);
     case SCATTER: return PLAY(scatter, from, to, count, type, root, comm);
     case SCATTERV:
-        return PLAY(scatterv, from, is_root ? send->counts : NULL, is_root ? send->displs : NULL,
-                    to, recv->count, type, root, comm);
+        return PLAY(scatterv, from, is_root ? send->counts : nullptr,
+                    is_root ? send->displs : nullptr, to, recv->count, type, root, comm);
     case ALLGATHER: return PLAY(allgather, from, to, count, type, comm);
     case ALLGATHERV:
         return PLAY(allgatherv, from, send->count, to, recv->counts, recv->displs, type, comm);
@@ -61,9 +61,9 @@ static shmcoll_status play_with(const struct part *part, const shmcoll_op *op, s
 shmcoll_status play_direct(const struct part *part, shmcoll_comm *comm, enum play form,
                            shmcoll_request **request)
 {
-    shmcoll_op *matrix = NULL;
+    shmcoll_op *matrix = nullptr;
     if (part->scenario.op == OP_MATRIX)
-        OK(shmcoll_op_create(matrix_multiply, NULL, 4, 0, &matrix));
+        OK(shmcoll_op_create(matrix_multiply, nullptr, 4, 0, &matrix));
     const shmcoll_op *op = matrix ? matrix : (const shmcoll_op *)(uintptr_t)part->scenario.op;
     const shmcoll_status status = play_with(part, op, comm, form, request);
     shmcoll_op_free(&matrix);
@@ -76,10 +76,10 @@ shmcoll_status play_checked(shmcoll_comm *comm, uint64_t seed, size_t largest)
     OK(shmcoll_comm_rank(comm, &rank));
     OK(shmcoll_comm_size(comm, &size));
     struct part part;
-    part_build(&part, scenario_draw(seed, size, largest), rank, NULL);
-    const shmcoll_status status = play_direct(&part, comm, PLAY_BLOCKING, NULL);
+    part_build(&part, scenario_draw(seed, size, largest), rank, nullptr);
+    const shmcoll_status status = play_direct(&part, comm, PLAY_BLOCKING, nullptr);
     if (!status)
         part_check(&part);
-    part_free(&part, NULL);
+    part_free(&part, nullptr);
     return status;
 }

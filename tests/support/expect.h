@@ -44,7 +44,7 @@ static inline uint64_t draw(uint64_t *state, uint64_t bound)
 
 static inline long argument(int argc, char **argv, int index, long otherwise)
 {
-    return index < argc ? strtol(argv[index], NULL, 10) : otherwise;
+    return index < argc ? strtol(argv[index], nullptr, 10) : otherwise;
 }
 
 static inline void *zeroed(size_t count, size_t size)

@@ -7,7 +7,7 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 
-_Thread_local long calls_until_fault = -1;
+thread_local long calls_until_fault = -1;
 bool fault_was_reached;
 
 /* Visible, since the linker also resolves an MPI library's references against the wrappers. */
@@ -25,11 +25,11 @@ bool fault_was_reached;
     }
 
 /* clang-format off */
-WRAP(void *, malloc, NULL, (size_t a), (a))
-WRAP(void *, calloc, NULL, (size_t a, size_t b), (a, b))
+WRAP(void *, malloc, nullptr, (size_t a), (a))
+WRAP(void *, calloc, nullptr, (size_t a, size_t b), (a, b))
 WRAP(void *, mmap, MAP_FAILED, (void *a, size_t b, int c, int d, int e, off_t f), (a, b, c, d, e, f))
-WRAP(FILE *, fopen, NULL, (const char *a, const char *b), (a, b))
-WRAP(void *, dlopen, NULL, (const char *a, int b), (a, b))
+WRAP(FILE *, fopen, nullptr, (const char *a, const char *b), (a, b))
+WRAP(void *, dlopen, nullptr, (const char *a, int b), (a, b))
 WRAP(int, memfd_create, -1, (const char *a, unsigned b), (a, b))
 WRAP(int, fchmod, -1, (int a, mode_t b), (a, b))
 WRAP(int, fstat, -1, (int a, struct stat *b), (a, b))

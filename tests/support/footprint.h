@@ -29,7 +29,7 @@ static inline long number_in(const char *path, const char *key)
     FILE *file = fopen(path, "r");
     long count = 0;
     for (char line[512]; file && fgets(line, sizeof line, file);)
-        count += !key ? 1 : strstr(line, key) == line ? strtol(line + strlen(key), NULL, 10) : 0;
+        count += !key ? 1 : strstr(line, key) == line ? strtol(line + strlen(key), nullptr, 10) : 0;
     EXPECT(file && fclose(file) == 0);
     return count;
 }

@@ -31,7 +31,7 @@ static inline int class_of(int code)
 
 static inline void start_mpi(int level)
 {
-    MPI_Init_thread(NULL, NULL, level, &(int){ 0 });
+    MPI_Init_thread(nullptr, nullptr, level, &(int){});
     MPI_Comm_rank(WORLD, &rank);
     MPI_Comm_size(WORLD, &size);
 }

@@ -52,7 +52,7 @@ static inline void run_ranks(int size, void (*play)(const char *name, int rank, 
 
 static inline void *map_shared(size_t bytes)
 {
-    void *memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    void *memory = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     EXPECT(memory != MAP_FAILED);
     return memory;
 }

@@ -70,7 +70,7 @@ struct number reference_operand(shmcoll_type type, int op, int rank, uint64_t se
 {
     const struct format *format = &formats[type];
     const uint64_t random = scramble(seed);
-    struct number number = { 0 };
+    struct number number = {};
     if (format->is_pair) {
         number.bits = random % 5 - 2; /* few values, so that there are ties */
         number.real = (long double)(int64_t)number.bits;
@@ -176,7 +176,7 @@ static void store_real(const struct format *format, long double value, char *to)
 
 static long double load_real(const struct format *format, const char *from)
 {
-    union real real = { 0 };
+    union real real = {};
     memcpy(&real, from, format->bytes);
     if (format->bytes == 2)
         return decode_half(real.half, format->family == HALF ? 10 : 7);
@@ -201,7 +201,7 @@ void reference_store(shmcoll_type type, struct number number, void *to)
 struct number reference_load(shmcoll_type type, const void *from)
 {
     const struct format *format = &formats[type];
-    struct number number = { 0 };
+    struct number number = {};
     if (format->family <= UNSIGNED)
         memcpy(&number.bits, from, format->bytes);
     else
@@ -221,9 +221,8 @@ void reference_normalise(shmcoll_type type, void *element, const void *model)
     }
 }
 
-void matrix_multiply(const void *left, void *right, size_t count, void *context)
+void matrix_multiply(const void *left, void *right, size_t count, void *)
 {
-    (void)context;
     for (size_t i = 0; i < count; i++) {
         uint32_t a[4], b[4];
         memcpy(a, (const char *)left + i * sizeof a, sizeof a);

@@ -87,7 +87,7 @@ static void lay_out(struct area *area, const struct part *part, int blocks, int 
     area->memory = options->allocate(area->bytes);
     EXPECT(area->memory);
     memset(area->memory, FILL, area->bytes);
-    area->base = blocks ? area->memory + GUARD + misalignment : NULL;
+    area->base = blocks ? area->memory + GUARD + misalignment : nullptr;
 }
 
 static char *element_in(const struct area *area, char *memory, int block, size_t index)
@@ -109,7 +109,7 @@ static void expect_matrix(const struct part *part, int ranks, size_t first)
     for (int from = ranks - 1; from >= 0; from--) {
         for (size_t i = 0; i < 4; i++)
             factor[i] = (uint32_t)element(&part->scenario, from, part->rank, first + i).bits;
-        matrix_multiply(factor, product, 1, NULL);
+        matrix_multiply(factor, product, 1, nullptr);
     }
     for (size_t i = 0; i < 4; i++)
         memcpy(element_in(&part->recv, part->expected, 0, first + i), &product[i], 4);

@@ -16,7 +16,7 @@ struct scenario {
 
 /* One side of a call. Outside v forms, every count is the same and there are no gaps. */
 struct area {
-    char *memory, *base; /* `base` is what the call gets; NULL where it must not be read */
+    char *memory, *base; /* `base` is what the call gets; null where it must not be read */
     size_t bytes, count;
     size_t *counts, *displs;
     size_t stride; /* from one element to the next, in bytes */
@@ -39,7 +39,7 @@ struct part_options {
 
 /* Blocks have up to `largest` bytes, small ones far more often. */
 struct scenario scenario_draw(uint64_t seed, int size, size_t largest);
-/* `options` may be NULL. */
+/* `options` may be null. */
 void part_build(struct part *part, struct scenario scenario, int rank,
                 const struct part_options *options);
 extern void (*on_wrong_result)(void);

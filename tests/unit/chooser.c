@@ -33,7 +33,7 @@ static uint64_t mean_cost(struct chooser *chooser, const uint32_t *costs, uint64
 UNIT_TEST(chooser_follows_the_cheapest_way)
 {
     static const int cheapest[] = { 0, 3, 1 };
-    struct chooser chooser = { 0 };
+    struct chooser chooser = {};
     uint64_t random = 1;
     for (size_t move = 0; move < 4 * LENGTH(processors); move++) {
         const size_t i = move % LENGTH(processors);

@@ -29,7 +29,7 @@ static void append_filtered(struct model *out, const struct model *from, const s
 
 static struct model select_randomly(const struct model *a, uint64_t *random)
 {
-    struct model chosen = { 0 }, out = { 0 };
+    struct model chosen = {}, out = {};
     const int first = (int)draw(random, (uint64_t)a->size),
               last = (int)draw(random, (uint64_t)a->size);
     const shmcoll_range range = { first, last,
@@ -53,7 +53,7 @@ static struct model select_randomly(const struct model *a, uint64_t *random)
 
 static struct model derive_randomly(const struct model *a, const struct model *b, uint64_t *random)
 {
-    struct model out = { 0 };
+    struct model out = {};
     const uint64_t choice = draw(random, 8);
     if (choice == 0 || a->size == 0) {
         for (; out.size < WORLD; out.size++)
@@ -110,7 +110,7 @@ static void check_against(const struct model *model, const struct model *other)
 
 UNIT_TEST(groups_match_plain_lists)
 {
-    struct model pool[POOL] = { 0 };
+    struct model pool[POOL] = {};
     uint64_t random = 1;
     for (int i = 0; i < POOL; i++)
         OK(shmcoll_group_dense(0, &pool[i].group));
@@ -127,7 +127,7 @@ UNIT_TEST(groups_match_plain_lists)
 
 UNIT_TEST(errors_name_the_index_and_value)
 {
-    shmcoll_group *ten, *result = NULL;
+    shmcoll_group *ten, *result = nullptr;
     OK(shmcoll_group_dense(10, &ten));
     ck_assert_refused(shmcoll_group_include(ten, 2, (int[]){ 1, 10 }, &result), "ranks[1] = 10");
     ck_assert_refused(shmcoll_group_exclude(ten, 3, (int[]){ 4, 5, 4 }, &result),

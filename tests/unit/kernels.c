@@ -44,7 +44,7 @@ UNIT_TEST(kernels_match_scalar_code_at_any_count_and_alignment)
     const struct kernels *set = kernels_up_to((uint64_t)_i);
     for (shmcoll_type type = SHMCOLL_BYTE; (int)type < TYPES; type++)
         for (int op = OP_SUM; op < BUILTINS; op++) {
-            ck_assert_int_eq(set->fold[type][op] != NULL, reference_applies(type, op));
+            ck_assert_int_eq(set->fold[type][op] != nullptr, reference_applies(type, op));
             for (uint64_t round = 0; set->fold[type][op] && round < 24; round++)
                 check_fold(set->fold[type][op], type, op, round << 32);
         }
@@ -99,7 +99,7 @@ LOOP_TEST(halves_keep_nans_and_infinities, KERNELS_BASELINE, KERNELS_AVX512 + 1)
 
 LOOP_TEST(copies_move_exactly_their_bytes, KERNELS_BASELINE, KERNELS_AVX512 + 1)
 {
-    static _Alignas(CACHE_LINE) char from[20000], to[20000];
+    static alignas(CACHE_LINE) char from[20000], to[20000];
     const struct kernels *set = kernels_up_to((uint64_t)_i);
     for (size_t i = 0; i < sizeof from; i++)
         from[i] = (char)(scramble(i) | 1);

@@ -12,7 +12,7 @@ static struct settings read_one(const char *variable)
 {
     struct settings settings;
     *complaint = 0;
-    settings_read(&settings, (char *[]){ (char *)variable, NULL }, note);
+    settings_read(&settings, (char *[]){ (char *)variable, nullptr }, note);
     return settings;
 }
 

@@ -43,7 +43,7 @@ LOOP_TEST(any_tree_spans_its_ranks_and_enters_each_cache_once, 0, 30)
     trace_all(size, (struct tree_plan){ radix, radix < 4 ? radix : 4, places }, root);
     ck_assert_int_eq(routes[root].parent, NOBODY);
     ck_assert_int_eq(subtree(root), size);
-    int entries[30] = { 0 };
+    int entries[30] = {};
     for (int rank = 0; rank < size; rank++)
         if (rank == root || place_compare(&places[rank], &places[routes[rank].parent]))
             ck_assert_int_eq(++entries[places[rank].in[SHMCOLL_DOMAIN_CACHE]], 1);
@@ -51,7 +51,7 @@ LOOP_TEST(any_tree_spans_its_ranks_and_enters_each_cache_once, 0, 30)
 
 LOOP_TEST(radix_two_is_the_binomial_tree, 2, 19)
 {
-    trace_all(_i, (struct tree_plan){ 2, 2, NULL }, 0);
+    trace_all(_i, (struct tree_plan){ 2, 2, nullptr }, 0);
     for (int rank = 1; rank < _i; rank++)
         ck_assert_int_eq(routes[rank].parent, rank & (rank - 1));
 }

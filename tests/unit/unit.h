@@ -17,7 +17,7 @@ extern struct unit_test *unit_tests;
     static const TTest *name; \
     static __attribute__((constructor)) void register_##name(void) \
     { \
-        static struct unit_test own = { &(name), first, end, NULL }; \
+        static struct unit_test own = { &(name), first, end, nullptr }; \
         own.next = unit_tests; \
         unit_tests = &own; \
     } \

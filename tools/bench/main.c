@@ -6,20 +6,20 @@
 #include <string.h>
 
 enum { EXIT_USAGE = 2 };
-#define DEFAULT_FOOTPRINT (64 * MIB) /* a rank's buffers, unless sizes are given */
+constexpr size_t DEFAULT_FOOTPRINT = 64 * MIB; /* a rank's buffers, unless sizes are given */
 
 static bool csv;
 
 static shmcoll_status parse_options(int argc, char **argv, struct agenda *agenda)
 {
-    static const struct option flags[] = { { "csv", no_argument, NULL, 'v' }, { 0 } };
+    static const struct option flags[] = { { "csv", no_argument, nullptr, 'v' }, { 0 } };
     agenda->time = 20 * MILLISECOND;
     agenda_set(agenda, 'c', USUAL_CASES);
     for (size_t bytes = 8; bytes <= 16 * MIB && bytes * (size_t)ranks <= DEFAULT_FOOTPRINT;
          bytes *= 8)
         agenda->sizes[agenda->size_count++] = bytes;
     opterr = 0;
-    for (int option; (option = getopt_long(argc, argv, "c:s:t:", flags, NULL)) != -1;) {
+    for (int option; (option = getopt_long(argc, argv, "c:s:t:", flags, nullptr)) != -1;) {
         if (option == '?')
             return refuse("option %s is unknown or lacks its value", argv[optind - 1]);
         if (option == 'v')
@@ -72,7 +72,7 @@ static void bench(const struct agenda *agenda)
 int main(int argc, char **argv)
 {
     start_mpi();
-    struct agenda agenda = { 0 };
+    struct agenda agenda = {};
     int status = EXIT_USAGE;
     if (argc < 2 || parse_options(argc - 1, argv + 1, &agenda)) {
         if (rank == 0)

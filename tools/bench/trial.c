@@ -184,7 +184,7 @@ void trial_close(struct trial *trial)
 
 void start_mpi(void)
 {
-    MPI_Init(NULL, NULL);
+    MPI_Init(nullptr, nullptr);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &ranks);
 }

@@ -98,11 +98,11 @@ static bool host_wins(const char *line, struct probe probe)
     return true;
 }
 
-/* The name of what beats the default here: an algorithm, "" for the host, or NULL. */
+/* The name of what beats the default here: an algorithm, "" for the host, or null. */
 static const char *find_winner(struct probe probe)
 {
     char best[LINE] = "", line[LINE];
-    const char *winner = NULL, *name;
+    const char *winner = nullptr, *name;
     for (size_t i = 0; tuner->algorithm(probe.kind, 1) && (name = tuner->algorithm(probe.kind, i));
          i++) {
         snprintf(line, sizeof line, "algorithm %s:%s = 0 - 1024g\n", collective_name(probe.kind),
@@ -188,7 +188,7 @@ int tune(const char *path, const struct agenda *agenda)
     if (!ready && rank == 0)
         say("tuning needs shmcoll active on all ranks, without SHMCOLL_TUNING, SHMCOLL_ALGORITHM "
             "or SHMCOLL_DISABLE");
-    ready = ready && (rank > 0 || save(path, NULL)); /* before minutes are spent */
+    ready = ready && (rank > 0 || save(path, nullptr)); /* before minutes are spent */
     PMPI_Bcast(&ready, 1, MPI_INT, 0, MPI_COMM_WORLD);
     if (!ready)
         return 1;

@@ -15,7 +15,7 @@ static bool find_on_path(const char *program, char *path, size_t room)
     snprintf(path, room, "%s", program);
     if (strchr(program, '/'))
         return access(path, X_OK) == 0;
-    for (; folders; folders = strchr(folders, ':') ? strchr(folders, ':') + 1 : NULL) {
+    for (; folders; folders = strchr(folders, ':') ? strchr(folders, ':') + 1 : nullptr) {
         const int length = (int)strcspn(folders, ":");
         snprintf(path, room, "%.*s/%s", length ? length : 1, length ? folders : ".", program);
         if (access(path, X_OK) == 0)
@@ -32,7 +32,7 @@ bool holds_its_own_mpi(const char *program)
     if (fd < 0)
         return false;
     const size_t bytes = (size_t)lseek(fd, 0, SEEK_END);
-    char *file = mmap(NULL, bytes, PROT_READ, MAP_PRIVATE, fd, 0);
+    char *file = mmap(nullptr, bytes, PROT_READ, MAP_PRIVATE, fd, 0);
     close(fd);
     if (file == MAP_FAILED)
         return false;

@@ -42,7 +42,7 @@ static void print_tree(const struct topology *topology, const uint16_t *line, in
     static struct place places[SHMCOLL_MAX_RANKS];
     static uint16_t storage[2 * SHMCOLL_MAX_RANKS];
     static struct tree tree;
-    const struct cpus none = { 0 };
+    const struct cpus none = {};
     for (int rank = 0; rank < size; rank++)
         places[rank] = size <= cpus ? topology->cpu[line[rank * cpus / size]]
                                     : topology_locate(topology, &none);
@@ -100,13 +100,13 @@ static void print_algorithms(void)
 
 int info_command(int argc, char **argv)
 {
-    static const struct option options[] = { { "markdown", no_argument, NULL, 'm' },
-                                             { "algorithms", no_argument, NULL, 'a' },
+    static const struct option options[] = { { "markdown", no_argument, nullptr, 'm' },
+                                             { "algorithms", no_argument, nullptr, 'a' },
                                              { 0 } };
     static struct topology topology;
     static uint16_t line[MAX_CPUS];
     uint64_t size = 0;
-    for (int option; (option = getopt_long(argc, argv, "n:", options, NULL)) != -1;) {
+    for (int option; (option = getopt_long(argc, argv, "n:", options, nullptr)) != -1;) {
         if (option == 'm')
             return print_reference(), 0;
         if (option == 'a')
@@ -120,7 +120,7 @@ int info_command(int argc, char **argv)
         return usage_error("info", "\"%s\" is not an option", argv[optind]);
     kernels_choose();
     printf("shmcoll %s, with %s kernels\n\n", SHMCOLL_VERSION, kernels->name);
-    if (!topology_discover(&topology, NULL))
+    if (!topology_discover(&topology, nullptr))
         say("hwloc (libhwloc.so.15) is missing, so trees ignore the topology");
     struct cpus allowed;
     cpus_of_this_thread(&allowed);

@@ -14,7 +14,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#define GRACE (2 * SECOND) /* between asking the survivors to end and making them */
+constexpr uint64_t GRACE = 2 * SECOND; /* between asking the survivors to end and making them */
 
 struct launch {
     int size, running, succeeded, first_failure;
@@ -34,7 +34,7 @@ static void set_number(const char *variable, int number)
 static void bind_rank(const struct topology *topology, int rank, int size)
 {
     static uint16_t line[MAX_CPUS];
-    struct cpus allowed, own = { 0 };
+    struct cpus allowed, own = {};
     cpus_of_this_thread(&allowed);
     const int count = topology_order_cpus(topology, &allowed, line);
     if (count < size)
@@ -44,13 +44,13 @@ static void bind_rank(const struct topology *topology, int rank, int size)
     sched_setaffinity(0, sizeof own, own.part);
 }
 
-static _Noreturn void become_rank(const struct launch *launch, const struct topology *topology,
-                                  int rank, pid_t launcher, const sigset_t *mask, char **program)
+[[noreturn]] static void become_rank(const struct launch *launch, const struct topology *topology,
+                                     int rank, pid_t launcher, const sigset_t *mask, char **program)
 {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (getppid() != launcher)
         _exit(1);
-    sigprocmask(SIG_SETMASK, mask, NULL);
+    sigprocmask(SIG_SETMASK, mask, nullptr);
     if (rank > 0)
         dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
     if (launch->bind)
@@ -108,7 +108,7 @@ static void supervise(struct launch *launch, const sigset_t *signals)
     while (launch->running) {
         siginfo_t info;
         const struct timespec tick = timespec_of(SECOND / 10);
-        const int signal = sigtimedwait(signals, &info, launch->ending ? &tick : NULL);
+        const int signal = sigtimedwait(signals, &info, launch->ending ? &tick : nullptr);
         if (signal == SIGCHLD)
             reap(launch);
         else if (signal > 0 && info.si_code != SI_KERNEL) /* a terminal signals the ranks itself */
@@ -132,7 +132,7 @@ static void kill_orphans(void)
         uint64_t pid;
         found = parse_count(text_next_word(&rest), &pid);
         if (found)
-            found = kill((pid_t)pid, SIGKILL) == 0 && waitpid((pid_t)pid, NULL, 0) > 0;
+            found = kill((pid_t)pid, SIGKILL) == 0 && waitpid((pid_t)pid, nullptr, 0) > 0;
     }
 }
 
@@ -145,7 +145,7 @@ static int run_ranks(struct launch *launch, char **program)
     setenv("SHMCOLL_JOB", name, 1);
     set_number("SHMCOLL_SIZE", launch->size);
     if (launch->bind)
-        topology_discover(&topology, NULL);
+        topology_discover(&topology, nullptr);
 
     sigset_t signals, mask;
     sigemptyset(&signals);
@@ -172,11 +172,11 @@ static int run_ranks(struct launch *launch, char **program)
 
 int launch_command(int argc, char **argv)
 {
-    static const struct option options[] = { { "keep-going", no_argument, NULL, 'k' },
-                                             { "no-bind", no_argument, NULL, 'b' },
+    static const struct option options[] = { { "keep-going", no_argument, nullptr, 'k' },
+                                             { "no-bind", no_argument, nullptr, 'b' },
                                              { 0 } };
     static struct launch launch = { .bind = true };
-    for (int option; (option = getopt_long(argc, argv, "+n:", options, NULL)) != -1;) {
+    for (int option; (option = getopt_long(argc, argv, "+n:", options, nullptr)) != -1;) {
         uint64_t size;
         if (option == 'k')
             launch.keep_going = true;

@@ -22,9 +22,9 @@ static const struct settings *quiet_settings(void)
 
 int run_command(int argc, char **argv)
 {
-    static const struct option options[] = { { "mpi", required_argument, NULL, 'm' }, { 0 } };
+    static const struct option options[] = { { "mpi", required_argument, nullptr, 'm' }, { 0 } };
     int family = FAMILY_AUTO;
-    for (int option; (option = getopt_long(argc, argv, "+", options, NULL)) != -1;) {
+    for (int option; (option = getopt_long(argc, argv, "+", options, nullptr)) != -1;) {
         if (option != 'm')
             return usage_error("run", "option %s is unknown or lacks its value", argv[optind - 1]);
         if ((family = parse_choice(text_trim(text_of(optarg)), setting_specs[SET_MPI].choices)) < 0)
@@ -47,7 +47,7 @@ int run_command(int argc, char **argv)
     return preload_family(family) ? execute(program) : 1;
 }
 
-int bench_command(int argc, char **argv)
+int bench_command(int, char **argv)
 {
     char program[PATH_MAX];
     const int chosen = (int)quiet_settings()->value[SET_MPI];
@@ -56,7 +56,6 @@ int bench_command(int argc, char **argv)
         return usage_error(argv[0], "start this with mpirun, or set SHMCOLL_MPI under srun");
     if (!find_family_file("shmcoll/bench-%s", family, program) || !preload_family(family))
         return 1;
-    (void)argc;
     argv[-1] = program; /* in place of our own name, so that it sees "bench" or "tune" */
     return execute(argv - 1);
 }

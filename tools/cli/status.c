@@ -33,7 +33,7 @@ static int current_cpu(int pid)
     char path[64], line[1024] = "";
     snprintf(path, sizeof path, "/proc/%d/stat", pid);
     FILE *file = fopen(path, "re");
-    const char *name_end = file && fgets(line, sizeof line, file) ? strrchr(line, ')') : NULL;
+    const char *name_end = file && fgets(line, sizeof line, file) ? strrchr(line, ')') : nullptr;
     if (file)
         fclose(file);
     struct text rest = text_of(name_end ? name_end + 1 : "");
@@ -105,7 +105,7 @@ static void list_ranks(struct listing *listing, const struct segment *segment, u
     static const char *const states[] = {
         "absent", "joining", "alive", "left", "dead", "expelled"
     };
-    bool awaited[SHMCOLL_MAX_RANKS] = { 0 }, waiting[SHMCOLL_MAX_RANKS] = { 0 };
+    bool awaited[SHMCOLL_MAX_RANKS] = {}, waiting[SHMCOLL_MAX_RANKS] = {};
     for (int rank = 0; rank < segment->size; rank++) {
         const struct member *member = segment_member(segment, rank);
         const uint32_t state = load_acquire(&member->state);
@@ -169,11 +169,11 @@ static void list_job(struct listing *listing, const char *path)
         is_new_segment(listing, path, &file) ? open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK) : -1;
     if (fd < 0)
         return;
-    struct segment segment = { 0 };
+    struct segment segment = {};
     const size_t bytes = segment_describe(&segment, fd) || !is_sound(&segment, fd, &file)
                              ? 0
                              : segment.geometry.spares_start;
-    segment.header = mmap(NULL, bytes, PROT_READ, MAP_SHARED, fd, 0);
+    segment.header = mmap(nullptr, bytes, PROT_READ, MAP_SHARED, fd, 0);
     close(fd);
     if (segment.header == MAP_FAILED)
         return;
@@ -184,8 +184,8 @@ static void list_job(struct listing *listing, const char *path)
 static void list_jobs(bool json)
 {
     struct listing listing = { .json = json };
-    glob_t paths = { 0 };
-    glob("/proc/[0-9]*/fd/*", GLOB_NOSORT, NULL, &paths);
+    glob_t paths = {};
+    glob("/proc/[0-9]*/fd/*", GLOB_NOSORT, nullptr, &paths);
     if (json)
         putchar('[');
     for (size_t i = 0; i < paths.gl_pathc; i++)
@@ -198,12 +198,12 @@ static void list_jobs(bool json)
 
 int status_command(int argc, char **argv)
 {
-    static const struct option options[] = { { "json", no_argument, NULL, 'j' },
-                                             { "watch", optional_argument, NULL, 'w' },
+    static const struct option options[] = { { "json", no_argument, nullptr, 'j' },
+                                             { "watch", optional_argument, nullptr, 'w' },
                                              { 0 } };
     bool json = false;
     uint64_t period = 0;
-    for (int option; (option = getopt_long(argc, argv, "", options, NULL)) != -1;) {
+    for (int option; (option = getopt_long(argc, argv, "", options, nullptr)) != -1;) {
         if (option == 'j')
             json = true;
         else if (option != 'w')

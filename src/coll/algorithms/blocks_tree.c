@@ -50,7 +50,7 @@ static bool gather_up(struct op *op)
     const struct view own = op->in_place ? block_of(&op->recv, channel->rank) : op->send.first;
     for (unsigned i = 0; i < family->count; i++) {
         const int first = route->start[i], end = route->start[i + 1];
-        char *to = is_root ? NULL : outgoing.bytes + (size_t)(first - route->start[0]) * bytes;
+        char *to = is_root ? nullptr : outgoing.bytes + (size_t)(first - route->start[0]) * bytes;
         if (i != family->self) {
             if (is_root)
                 unbundle(op, channel_bytes(channel, slots[i]), first, end);

@@ -9,9 +9,9 @@
 typedef uint16_t cell_length;
 enum { TOO_LONG = UINT16_MAX, LONGEST_CELL = 256, MOST_RADIX = 32 };
 enum phase { FIRST_HOP, SECOND_HOP, LONG_BLOCKS };
-_Static_assert(MOST_RADIX *MOST_RADIX >= SHMCOLL_MAX_RANKS &&
-                   2 * MOST_RADIX <= PAIRWISE_FIRST_ROUND,
-               "both hops fit the rounds before the long blocks'");
+static_assert(MOST_RADIX * MOST_RADIX >= SHMCOLL_MAX_RANKS &&
+                  2 * MOST_RADIX <= PAIRWISE_FIRST_ROUND,
+              "both hops fit the rounds before the long blocks'");
 
 struct bruck {
     int radix;
@@ -178,7 +178,7 @@ static bool hop(struct op *op)
     }
     if (in->turn < others || out->turn < others)
         return false;
-    *in = *out = (struct position){ 0 };
+    *in = *out = (struct position){};
     return true;
 }
 

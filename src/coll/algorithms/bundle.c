@@ -135,7 +135,7 @@ static bool bundle_step(struct op *op)
         if (op->cursor.phase == 0 && !(sends ? post_table(op) : pick_from_table(op)))
             return false;
         op->cursor.phase = 1;
-        return fan_long_blocks(op, longest_listed(op) + 1, NULL);
+        return fan_long_blocks(op, longest_listed(op) + 1, nullptr);
     }
     for (bool moved = true; moved;) {
         moved = sends && post_pieces(op);

@@ -12,14 +12,14 @@ enum phase { INVITE, ANSWER, REST };
 enum { INVITATION_ROUND, ANSWER_ROUND };
 #define PAYS_FROM \
     (256 * KIB) /* in all: the root would copy that much while the peers make their calls */
-#define MOST_AT_ONCE GIB
+constexpr size_t MOST_AT_ONCE = GIB;
 
 struct invitation {
     int64_t pid;
     /* A pid may name another process in the peer's namespace, but that will not hold the token. */
     uint64_t token;
     const uint64_t *token_address;
-    char *blocks[]; /* by rank; NULL for one with gaps */
+    char *blocks[]; /* by rank; null for one with gaps */
 };
 
 struct kernel_copy {
@@ -44,7 +44,7 @@ static bool invite(struct op *op)
     *invitation = (struct invitation){ getpid(), state->token, &state->token };
     for (int rank = 0; rank < channel->size; rank++) {
         const struct view block = block_of(op->kind == GATHER ? &op->recv : &op->send, rank);
-        invitation->blocks[rank] = block.shape ? NULL : block.base;
+        invitation->blocks[rank] = block.shape ? nullptr : block.base;
     }
     channel->exposed = op->kind == GATHER;
     message_post(channel, &outgoing, channel->signature);

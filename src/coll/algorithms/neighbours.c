@@ -101,7 +101,7 @@ static bool meet_first(struct op *op)
 {
     if (!allreduce_step(op))
         return false;
-    op->cursor = (struct cursor){ 0 };
+    op->cursor = (struct cursor){};
     op->step = neighbours_step;
     return neighbours_step(op);
 }
@@ -113,7 +113,7 @@ static void plan(struct op *op)
         return;
     op->step = meet_first;
     op->route = &op->tree->rootless;
-    op->operand = plain_view(NULL, 0);
+    op->operand = plain_view(nullptr, 0);
     op->piece = 0;
     op->staged_result = false;
 }

@@ -6,7 +6,7 @@
 #include "coll/algorithms/pairwise.h"
 
 enum { LEAD = 2 }; /* pieces sent ahead of those received, so that buffers come back warm */
-#define SHORT_BLOCK (2 * KIB)
+constexpr size_t SHORT_BLOCK = 2 * KIB;
 
 /* What this rank does in the call. */
 struct role {
@@ -128,7 +128,7 @@ INLINE bool exchange(struct op *op, struct role role)
 bool exchange_long_blocks(struct op *op, size_t least)
 {
     const int size = op_channel(op)->size;
-    return exchange(op, (struct role){ true, false, least, size, size, NULL });
+    return exchange(op, (struct role){ true, false, least, size, size, nullptr });
 }
 
 static bool alltoall_step(struct op *op)
@@ -141,7 +141,7 @@ INLINE bool meet_root(struct op *op, bool sends)
 {
     const int rank = op_channel(op)->rank;
     struct position *at = sends ? &op->cursor.out : &op->cursor.in;
-    const struct role role = { false, false, 0, rank + 1, rank + 1, NULL };
+    const struct role role = { false, false, 0, rank + 1, rank + 1, nullptr };
     at->turn = rank;
     while (sends ? send_next(op, role) : receive_next(op, role))
         if (at->turn > rank)
@@ -165,12 +165,12 @@ bool fan_long_blocks(struct op *op, size_t least, const bool *moved)
 
 static bool gather_step(struct op *op)
 {
-    return fan(op, true, 0, NULL);
+    return fan(op, true, 0, nullptr);
 }
 
 static bool scatter_step(struct op *op)
 {
-    return fan(op, false, 0, NULL);
+    return fan(op, false, 0, nullptr);
 }
 
 const struct algorithm gather_direct = {

@@ -10,9 +10,9 @@ enum { PAIRWISE_FIRST_ROUND = 128 }; /* the rounds below it are the caller's */
 
 /* Odd, so that successive turns use different slots. */
 #define TURN_ROUNDS (((uint64_t)1 << 30) - 29)
-_Static_assert(TURN_ROUNDS % 2 &&
-                   SHMCOLL_MAX_RANKS * TURN_ROUNDS + PAIRWISE_FIRST_ROUND + 2 < 1ull << ROUND_BITS,
-               "all turns fit a call");
+static_assert(TURN_ROUNDS % 2 &&
+                  SHMCOLL_MAX_RANKS * TURN_ROUNDS + PAIRWISE_FIRST_ROUND + 2 < 1ull << ROUND_BITS,
+              "all turns fit a call");
 
 INLINE uint64_t first_round_of(int turn)
 {

@@ -21,7 +21,7 @@ struct butterfly {
     bool takes_part; /* in the present phase */
     int collector;
 };
-_Static_assert(sizeof(struct butterfly) <= ALGORITHM_STATE_BYTES, "it must fit team->state");
+static_assert(sizeof(struct butterfly) <= ALGORITHM_STATE_BYTES, "it must fit team->state");
 
 static struct butterfly *state_of(const struct op *op)
 {
@@ -157,7 +157,7 @@ static bool share_slices(struct op *op, uint64_t first_round, int collector)
             moved = true;
         }
     }
-    *in = *out = (struct position){ 0 };
+    *in = *out = (struct position){};
     return true;
 }
 

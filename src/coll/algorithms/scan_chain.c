@@ -36,10 +36,10 @@ static bool chain_step(struct op *op)
     struct channel *channel = op_channel(op);
     const int left = channel->rank - 1;
     do {
-        const struct slot *slot = left < 0 ? NULL
+        const struct slot *slot = left < 0 ? nullptr
                                            : message_peek(channel, left, op->cursor.in.round,
                                                           channel->signature, current_bytes(op));
-        if ((left >= 0 && !slot) || !pass_on(op, slot ? channel_bytes(channel, slot) : NULL))
+        if ((left >= 0 && !slot) || !pass_on(op, slot ? channel_bytes(channel, slot) : nullptr))
             return false;
         if (slot)
             message_release(channel, left, slot, current_bytes(op));

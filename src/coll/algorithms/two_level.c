@@ -24,7 +24,7 @@ struct two_level {
     size_t longest; /* of a reduce_scatter's blocks, or the vector's length */
     bool posted;
 };
-_Static_assert(sizeof(struct two_level) <= ALGORITHM_STATE_BYTES, "it must fit team->state");
+static_assert(sizeof(struct two_level) <= ALGORITHM_STATE_BYTES, "it must fit team->state");
 
 static struct two_level *state_of(const struct op *op)
 {
@@ -169,7 +169,7 @@ static bool fold_slice(struct op *op)
     for (int i = 0; i < state->members; i++)
         inputs[i] =
             i != state->member ? inputs[i] + slice.start
-            : scatters         ? scratch_part(op, 0) + slice.start
+            : scatters ? scratch_part(op, 0) + slice.start
                        : packed_piece(op, &op->operand, op->cursor.done + slice.start, slice.bytes);
     if (is_scan(op->kind))
         fold_prefixes(op, room(op, SLICE_ROOM), slice.bytes, inputs, state->squad.count,
@@ -217,7 +217,7 @@ static void add_earlier_squads(struct op *op, const char *before, struct span pa
     for (int member = state->members - 1; member >= 0; member--) {
         char *own = room(op, SLICE_ROOM) + (size_t)member * pitch + part.start;
         const char *inputs[] = { before, own - (exclusive ? pitch : 0) };
-        const unsigned count = (before != NULL) + (!exclusive || member > 0);
+        const unsigned count = (before != nullptr) + (!exclusive || member > 0);
         if (count)
             fold_some(op, own, inputs + !before, count, part.bytes, false);
     }
@@ -248,7 +248,7 @@ static bool gather_slice(struct op *op)
         part.start -= start;
         if (is_scan(op->kind))
             add_earlier_squads(
-                op, own_squad ? inputs[i] + (size_t)(own_squad - 1) * part.bytes : NULL, part);
+                op, own_squad ? inputs[i] + (size_t)(own_squad - 1) * part.bytes : nullptr, part);
         else
             copy_bytes(room(op, SLICE_ROOM) + part.start, inputs[i], part.bytes);
     }

@@ -10,9 +10,9 @@
  */
 #include "hier/schedule.h"
 
-#define MESSAGE_WORTH (16 * KIB) /* of copying */
-#define LONGEST_CARRIED (8 * KIB)
-#define MOST_CARRIED (32 * MIB) /* by one rank */
+constexpr size_t MESSAGE_WORTH = 16 * KIB; /* of copying */
+constexpr size_t LONGEST_CARRIED = 8 * KIB;
+constexpr size_t MOST_CARRIED = 32 * MIB; /* by one rank */
 
 enum { OWN_SIZES, CARRIED_SIZES, OWN_BLOCKS, HANDED, OUTGOING, INCOMING, DEALT, OWN_ARRIVALS };
 enum way { OUT, IN };
@@ -102,7 +102,7 @@ static char *place_views(struct leg *leg, enum way way, int buffer)
         total += views[rank].bytes;
     char *next = leg_take(leg, buffer, total);
     for (int rank = 0; next && rank < local_ranks(leg); next += views[rank++].bytes)
-        views[rank] = (struct view){ next, views[rank].bytes, NULL };
+        views[rank] = (struct view){ next, views[rank].bytes, nullptr };
     return leg->buffers[buffer];
 }
 
@@ -159,7 +159,7 @@ static bool place_handover(struct leg *leg, enum way way)
     const size_t all = ranks_carried_by(leg, local_rank(leg));
     struct view *own = side_views(leg, way), *carried = side_views(leg, !way);
     for (int rank = 0; rank < local_ranks(leg); rank++) {
-        own[rank].bytes = visit_own_blocks(leg, way, rank, NULL);
+        own[rank].bytes = visit_own_blocks(leg, way, rank, nullptr);
         carried[rank].bytes = 0;
         for (size_t index = 0; index < all; index++)
             carried[rank].bytes += size_between(leg, way, rank, index, all);
@@ -192,7 +192,7 @@ static void swap_with_carriers(struct leg *leg)
 {
     const struct node_map *map = leg->map;
     const size_t all = ranks_carried_by(leg, local_rank(leg));
-    size_t totals[2] = { 0 }, first = 0;
+    size_t totals[2] = {}, first = 0;
     for (enum way way = OUT; way <= IN; way++)
         for (int local = 0; local < local_ranks(leg); local++)
             totals[way] += row_bytes(leg, way, local, 0, (int)all, all);

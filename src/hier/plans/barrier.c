@@ -9,7 +9,7 @@ static void arrive(struct leg *leg)
 
 static void depart(struct leg *leg)
 {
-    node_bcast(leg, leg->leader, NULL, 0);
+    node_bcast(leg, leg->leader, nullptr, 0);
 }
 
 const struct schedule barrier_across = {

@@ -5,8 +5,8 @@
  */
 #include "hier/leaders.h"
 
-#define LONGEST_LEAD (16 * KIB)
-#define LEAST_PIECE (64 * KIB)
+constexpr size_t LONGEST_LEAD = 16 * KIB;
+constexpr size_t LEAST_PIECE = 64 * KIB;
 enum { HEADER = sizeof(uint64_t), FIRST_LINE = CACHE_LINE - sizeof(struct slot) };
 
 static bool is_root(const struct leg *leg)

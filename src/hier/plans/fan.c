@@ -5,7 +5,8 @@
  */
 #include "hier/leaders.h"
 
-#define LONGEST_BUNDLED (8 * KIB) /* beyond it, a leader's copy costs what a message would */
+constexpr size_t LONGEST_BUNDLED =
+    8 * KIB; /* beyond it, a leader's copy costs what a message would */
 enum { BUNDLES, SIZES };
 
 static bool is_root(const struct leg *leg)
@@ -63,7 +64,7 @@ static void bundle_in_node(struct leg *leg)
         return;
     char *next = leg->data;
     for (int rank = 0; leg->leads && rank < op->team->channel.size; rank++) {
-        leg->network->views[rank] = (struct view){ next, sizes ? sizes[rank] : op->bytes, NULL };
+        leg->network->views[rank] = (struct view){ next, sizes ? sizes[rank] : op->bytes, nullptr };
         next += leg->network->views[rank].bytes;
     }
     struct view own = own_block(leg);
@@ -175,8 +176,8 @@ static void tell_sizes(struct leg *leg)
         return;
     leg->bytes = bundled_bytes(own_block(leg).bytes);
     struct op *inner = inner_call(leg, GATHER, leg->leader, sizeof(size_t));
-    inner->send.first = (struct view){ (char *)&leg->bytes, sizeof(size_t), NULL };
-    inner->recv.first = (struct view){ leg->buffers[SIZES], sizeof(size_t), NULL };
+    inner->send.first = (struct view){ (char *)&leg->bytes, sizeof(size_t), nullptr };
+    inner->recv.first = (struct view){ leg->buffers[SIZES], sizeof(size_t), nullptr };
     inner->recv.stride = sizeof(size_t);
     inner_start(leg);
 }
@@ -186,7 +187,7 @@ static void make_room_for_bundles(struct leg *leg)
     const size_t *sizes = (const size_t *)leg->buffers[SIZES];
     if (!leg->leads)
         return;
-    leg->bytes = is_root(leg) ? visit_bundles(leg, 0, leg->map->nodes, NULL) : 0;
+    leg->bytes = is_root(leg) ? visit_bundles(leg, 0, leg->map->nodes, nullptr) : 0;
     for (int rank = 0; !is_root(leg) && rank < leg->op->team->channel.size; rank++)
         leg->bytes += sizes ? sizes[rank] : bundled_bytes(leg->op->bytes);
     leg->data = leg_take(leg, BUNDLES, leg->bytes);
@@ -194,7 +195,7 @@ static void make_room_for_bundles(struct leg *leg)
 
 static void move_long_block(const struct leg *leg, int rank, struct view block)
 {
-    const struct view none = { 0 };
+    const struct view none = {};
     const bool sends = is_root(leg) != gathers(leg);
     if (block.bytes > LONGEST_BUNDLED)
         wire_swap_blocks(leg->wire, rank, sends ? block : none, sends ? none : block);
@@ -213,7 +214,7 @@ static void go_straight(struct leg *leg)
         return;
     char *next = leg->data;
     for (int node = 0; node < map->nodes; node++) {
-        const size_t count = visit_bundles(leg, node, node + 1, NULL);
+        const size_t count = visit_bundles(leg, node, node + 1, nullptr);
         if (count && node != root_node)
             move(leg, true, node, next, count);
         next += count;

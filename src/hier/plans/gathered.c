@@ -5,8 +5,8 @@
 #include "hier/operands.h"
 
 enum { FOLDED_AT_ONCE = 32 };
-#define ALL_OPERANDS (4 * PIECE_BYTES)
-#define LONGEST_SCANNED (64 * KIB) /* of all operands */
+constexpr size_t ALL_OPERANDS = 4 * PIECE_BYTES;
+constexpr size_t LONGEST_SCANNED = 64 * KIB; /* of all operands */
 
 static size_t each_bytes(const struct leg *leg)
 {

@@ -4,7 +4,7 @@
  */
 #include "hier/operands.h"
 
-#define HALVING_FROM (16 * KIB) /* a parent in the tree takes in a dozen whole vectors */
+constexpr size_t HALVING_FROM = 16 * KIB; /* a parent in the tree takes in a dozen whole vectors */
 
 static void reduce_in_node(struct leg *leg)
 {
@@ -20,7 +20,7 @@ static void scatter_in_node(struct leg *leg)
     const struct op *op = leg->op;
     const struct view *result = &op->recv.first;
     struct view own = { displace(result->base, (ptrdiff_t)leg_start(leg)),
-                        leg_share(leg, result->bytes), NULL };
+                        leg_share(leg, result->bytes), nullptr };
     if (result->shape && !(own.base = leg_take(leg, PREFIX_BUFFER, own.bytes)))
         return;
     if (leg->leads)

@@ -5,7 +5,7 @@
 #include "hier/operands.h"
 
 enum { LONGEST_CHAIN = 8 }; /* runs: so few pass a total along faster than they double it */
-#define SHORT_PREFIX (2 * KIB)
+constexpr size_t SHORT_PREFIX = 2 * KIB;
 
 struct runs {
     int own, count;
@@ -75,7 +75,7 @@ static void chain_totals(struct leg *leg, struct runs runs, char *prefix)
     const bool sends = runs.ends && next < runs.count;
     if (runs.own && (sends || (runs.begins && enters_at_first(leg, runs, runs.own))))
         wire_receive(wire, last_of(leg, runs, runs.own - 1), prefix, leg->bytes);
-    char *total = sends ? total_of_run(leg, runs) : NULL;
+    char *total = sends ? total_of_run(leg, runs) : nullptr;
     if (!sends || leg_failed(leg))
         return;
     if (runs.own)
@@ -91,7 +91,7 @@ static void double_totals(struct leg *leg, struct runs runs, char *prefix)
 {
     struct wire *wire = leg->wire;
     const size_t bytes = leg->bytes;
-    char *total = runs.own + 1 < runs.count ? total_of_run(leg, runs) : NULL;
+    char *total = runs.own + 1 < runs.count ? total_of_run(leg, runs) : nullptr;
     char *inbox = leg_take(leg, INBOX_BUFFER, bytes);
     for (int distance = 1; !leg_failed(leg) && distance < runs.count; distance *= 2) {
         const bool receives = runs.own >= distance, sends = runs.own + distance < runs.count;
@@ -110,7 +110,7 @@ static void double_totals(struct leg *leg, struct runs runs, char *prefix)
 static void scan_totals(struct leg *leg)
 {
     const struct runs runs = runs_of(leg);
-    char *prefix = runs.own ? leg_take(leg, PREFIX_BUFFER, leg->bytes) : NULL;
+    char *prefix = runs.own ? leg_take(leg, PREFIX_BUFFER, leg->bytes) : nullptr;
     if (leg_failed(leg))
         return;
     if (runs.count <= LONGEST_CHAIN)

@@ -31,7 +31,7 @@
 FUNCTION("front_detour", ".hidden front_detour\n" DETOUR)
 
 #define EXPORT(symbol) \
-    __attribute__((used)) struct export export_##symbol = { __extension__(void *)front_detour, #symbol, NULL }; \
+    __attribute__((used)) struct export export_##symbol = { __extension__(void *)front_detour, #symbol, nullptr }; \
     FUNCTION(#symbol, JUMP("export_" #symbol))
 #define STANDARD(name) EXPORT(MPI_##name) EXPORT(PMPI_##name)
 #define EXTENSION(name) EXPORT(MPIX_##name) EXPORT(PMPIX_##name)

@@ -22,7 +22,7 @@ void *front_choose(struct export *export, const void *caller);
 struct family {
     const char *name;
     /*
-     * Where calls of `symbol` go, or NULL if it cannot say. `next` is what they would have reached,
+     * Where calls of `symbol` go, or null if it cannot say. `next` is what they would have reached,
      * if anything, `next_plain` the same for its MPI_ name, and `library` the MPI's own handle.
      */
     void *(*serve)(const char *symbol, void *next, void *next_plain, void *library);

@@ -9,11 +9,10 @@ struct search {
     struct object found;
 };
 
-static int visit(struct dl_phdr_info *info, size_t size, void *context)
+static int visit(struct dl_phdr_info *info, size_t, void *context)
 {
     struct search *search = context;
     bool matches = ++search->found.order == search->wanted_order;
-    (void)size;
     for (const ElfW(Phdr) *part = info->dlpi_phdr; part < info->dlpi_phdr + info->dlpi_phnum;
          part++)
         matches |= search->address && part->p_type == PT_LOAD &&
@@ -25,7 +24,7 @@ static int visit(struct dl_phdr_info *info, size_t size, void *context)
 
 static struct object search_for(const void *address, int order)
 {
-    struct search search = { (uintptr_t)address, order, { NULL, -1 } };
+    struct search search = { (uintptr_t)address, order, { nullptr, -1 } };
     dl_iterate_phdr(visit, &search);
     return search.found;
 }
@@ -37,7 +36,7 @@ struct object object_holding(const void *address)
 
 struct object object_at(int order)
 {
-    return search_for(NULL, order);
+    return search_for(nullptr, order);
 }
 
 void *find_quietly(void *handle, const char *symbol)
@@ -51,7 +50,7 @@ void *find_quietly(void *handle, const char *symbol)
 void *object_pin(struct object object)
 {
     void *handle =
-        object.path && *object.path ? dlopen(object.path, RTLD_LAZY | RTLD_NOLOAD) : NULL;
+        object.path && *object.path ? dlopen(object.path, RTLD_LAZY | RTLD_NOLOAD) : nullptr;
     if (!handle)
         dlerror();
     return handle;
@@ -59,7 +58,7 @@ void *object_pin(struct object object)
 
 void *object_find(struct object object, const char *symbol)
 {
-    void *handle = object_pin(object), *found = handle ? find_quietly(handle, symbol) : NULL;
+    void *handle = object_pin(object), *found = handle ? find_quietly(handle, symbol) : nullptr;
     if (handle)
         dlclose(handle);
     return found;
@@ -68,7 +67,7 @@ void *object_find(struct object object, const char *symbol)
 void *object_own(struct object object, const char *symbol)
 {
     void *found = object_find(object, symbol);
-    return found && object_holding(found).order == object.order ? found : NULL;
+    return found && object_holding(found).order == object.order ? found : nullptr;
 }
 
 bool is_an_interposer(const void *address)

@@ -4,7 +4,7 @@
 #include "base/basics.h"
 
 struct object {
-    const char *path; /* empty for the executable, NULL for none */
+    const char *path; /* empty for the executable, null for none */
     int order;        /* in which it was loaded */
 };
 

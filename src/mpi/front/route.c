@@ -24,7 +24,7 @@ static int objects_at_start;
 
 static __attribute__((constructor)) void count_objects(void)
 {
-    objects_at_start = object_holding(NULL).order + 1;
+    objects_at_start = object_holding(nullptr).order + 1;
 }
 
 void explain_idleness(const char *format, ...)
@@ -43,7 +43,7 @@ void explain_idleness(const char *format, ...)
 /* After a tail call or through a function pointer, the caller says nothing. An MPI beats stubs. */
 static void *any_definition(const char *symbol)
 {
-    void *best = NULL, *found;
+    void *best = nullptr, *found;
     struct object object;
     for (int order = 1; (object = object_at(order)).path; order++)
         if ((found = object_own(object, symbol)) && !is_an_interposer(found)) {
@@ -60,9 +60,9 @@ static void *definition_for(const char *symbol, const void *caller, bool *is_glo
     void *global = find_quietly(RTLD_NEXT, symbol);
     const int order = object_holding(global).order;
     void *own =
-        global && order < objects_at_start ? NULL : object_find(object_holding(caller), symbol);
+        global && order < objects_at_start ? nullptr : object_find(object_holding(caller), symbol);
     if (own && is_an_interposer(own))
-        own = NULL;
+        own = nullptr;
     *is_global = global && (!own || order <= object_holding(own).order);
     return *is_global ? global : own ? own : any_definition(symbol);
 }
@@ -73,10 +73,10 @@ static const char *family_of(struct object mpi)
     int (*get_version)(int *major, int *minor), major = -1, minor;
     *(void **)&get_version = object_own(mpi, "PMPI_Abi_get_version");
     if (get_version && get_version(&major, &minor) == 0 && major >= 0)
-        return major == 1 && object_own(mpi, "PMPI_Abi_get_fortran_booleans") ? "mpiabi" : NULL;
+        return major == 1 && object_own(mpi, "PMPI_Abi_get_fortran_booleans") ? "mpiabi" : nullptr;
     if (object_find(mpi, "ompi_mpi_comm_world"))
         return "openmpi";
-    return object_own(mpi, "MPIR_Dup_fn") ? "mpich" : NULL;
+    return object_own(mpi, "MPIR_Dup_fn") ? "mpich" : nullptr;
 }
 
 static const struct family *load_family(const char *name, const char *mpi)
@@ -87,7 +87,7 @@ static const struct family *load_family(const char *name, const char *mpi)
             return &own_family;
         explain_idleness("%s is not of the family %s; leave out --mpi and SHMCOLL_MPI", mpi,
                          own_family.name);
-        return NULL;
+        return nullptr;
     }
     void *self = object_pin(object_holding(probe));
     if (self)
@@ -96,14 +96,14 @@ static const struct family *load_family(const char *name, const char *mpi)
     void *library = dlopen(path, RTLD_NOW);
     if (!library)
         explain_idleness("%s; build shmcoll with that MPI's compiler in MPICC", dlerror());
-    return library ? find_quietly(library, "shmcoll_private_family") : NULL;
+    return library ? find_quietly(library, "shmcoll_private_family") : nullptr;
 }
 
 static void *target_for(const char *symbol, const void *caller, bool *is_for_all)
 {
     bool is_global;
     void *next = definition_for(symbol, caller, &is_global);
-    void *in_mpi = !next || is_global ? definition_for(probe, caller, &(bool){ 0 })
+    void *in_mpi = !next || is_global ? definition_for(probe, caller, &(bool){})
                                       : object_find(object_holding(next), probe);
     const struct object mpi = object_holding(in_mpi);
     *is_for_all = is_global && object_holding(next).order < objects_at_start;
@@ -113,9 +113,9 @@ static void *target_for(const char *symbol, const void *caller, bool *is_for_all
     if (!name)
         explain_idleness("%s is not of Open MPI's, MPICH's or the standard ABI; use an MPI that is",
                          mpi.path);
-    void *next_plain = *symbol == 'P' ? definition_for(symbol + 1, caller, &(bool){ 0 }) : next;
-    const struct family *family = name ? load_family(name, mpi.path) : NULL;
-    void *served = family ? family->serve(symbol, next, next_plain, object_pin(mpi)) : NULL;
+    void *next_plain = *symbol == 'P' ? definition_for(symbol + 1, caller, &(bool){}) : next;
+    const struct family *family = name ? load_family(name, mpi.path) : nullptr;
+    void *served = family ? family->serve(symbol, next, next_plain, object_pin(mpi)) : nullptr;
     return served ? served : next;
 }
 
@@ -128,7 +128,7 @@ static COLD void *resolve(struct export *export, const void *caller)
         say("the program called %s, which its MPI library does not have", export->name);
         _exit(1);
     }
-    struct call_site *site = is_for_all ? NULL : malloc(sizeof *site);
+    struct call_site *site = is_for_all ? nullptr : malloc(sizeof *site);
     if (is_for_all)
         store_release(&export->target, target);
     if (site) {

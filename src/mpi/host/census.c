@@ -100,7 +100,7 @@ static bool mark_with_pmix(void)
     const char *version = getenv("PMIX_VERSION");
     void *library = object_pin((struct object){ .path = "libpmix.so.2" });
     pmix.deadline = clock_now() + settings_get()->value[SET_JOIN_TIMEOUT] / 2;
-    return version && strtol(version, NULL, 10) >= 4 && getenv("PMIX_NAMESPACE") && library &&
+    return version && strtol(version, nullptr, 10) >= 4 && getenv("PMIX_NAMESPACE") && library &&
            find_quietly(library, "PMIx_Group_construct") && FIND(Initialized) && FIND(Put) &&
            FIND(Commit) && FIND(Get) && pmix.Initialized() &&
            pmix.Put(PMIX_GLOBAL, "shmcoll", &(struct pmix_value){ PMIX_INT, { 1 } }) == 0 &&
@@ -113,7 +113,7 @@ static bool ask_pmix(int rank, const char *manner)
     struct pmix_info how[] = { { "pmix.timeout", 0, { PMIX_INT, { 1 } } },
                                { "", 0, { PMIX_BOOL, { 1 } } } };
     struct pmix_process process = { .rank = (uint32_t)rank };
-    struct pmix_value *value = NULL;
+    struct pmix_value *value = nullptr;
     snprintf(how[1].key, sizeof how[1].key, "%s", manner);
     snprintf(process.space, sizeof process.space, "%s", getenv("PMIX_NAMESPACE"));
     const int status = pmix.Get(&process, "shmcoll", how, *manner ? 2 : 1, &value);

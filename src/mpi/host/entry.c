@@ -31,7 +31,7 @@ static struct entry *entry_named(const char *name, bool substitute)
     for (struct entry *const *entry = first_entry; entry < end_of_entries; entry++)
         if (!strcmp((*entry)->name_text, name) && !((*entry)->flags & IS_SUBSTITUTE) != substitute)
             return *entry;
-    return NULL;
+    return nullptr;
 }
 
 /* Open MPI 4 has the persistent collectives as extensions. */
@@ -62,7 +62,7 @@ static void *serve(const char *symbol, void *next, void *next_plain, void *libra
     const bool profiled = *symbol == 'P';
     const char *name = symbol + profiled;
     if (!host_adopt(library))
-        return NULL;
+        return nullptr;
     const uint64_t *setting = settings_get()->value;
     struct entry *entry = entry_named(name, false), *substitute = entry_named(name, true);
     if (!setting[SET_ENABLE])

@@ -72,7 +72,7 @@ INLINE bool entry_serves_caller(struct entry *entry, const void *caller)
     } \
     static int label##_for_profilers parameters \
     { \
-        if ((its_flags)&SERVES_ALL || \
+        if ((its_flags) & SERVES_ALL || \
             entry_serves_caller(&label##_entry, __builtin_return_address(0))) \
             return label##_profiled arguments; \
         return ((label##_function *)entry_target(&label##_entry, true))arguments; \

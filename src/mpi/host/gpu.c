@@ -23,9 +23,9 @@ static bool is_intels(const char *device)
 /* Looks for the file, since loading the driver would start it. */
 static bool has_level_zero(void)
 {
-    glob_t drivers = { 0 };
+    glob_t drivers = {};
     const bool installed =
-        glob("/usr/{,local/}lib*/{,*/}libze_intel_gpu.so*", GLOB_BRACE, NULL, &drivers) == 0;
+        glob("/usr/{,local/}lib*/{,*/}libze_intel_gpu.so*", GLOB_BRACE, nullptr, &drivers) == 0;
     globfree(&drivers);
     return installed || library_is_loaded("libze_intel_gpu.so");
 }
@@ -33,11 +33,11 @@ static bool has_level_zero(void)
 bool gpu_in_use(void)
 {
     static const char *const devices[] = { "/dev/nvidiactl", "/dev/kfd", "/dev/dxg" };
-    glob_t renderers = { 0 };
+    glob_t renderers = {};
     bool found = false;
     for (size_t i = 0; i < LENGTH(devices); i++)
         found |= access(devices[i], R_OK) == 0;
-    glob("/dev/dri/renderD*", 0, NULL, &renderers);
+    glob("/dev/dri/renderD*", 0, nullptr, &renderers);
     for (size_t i = 0; i < renderers.gl_pathc;
          i++) /* most only draw, and have no compute runtime */
         found |= access(renderers.gl_pathv[i], R_OK | W_OK) == 0 &&

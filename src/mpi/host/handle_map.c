@@ -9,7 +9,7 @@ static pthread_mutex_t writing = PTHREAD_MUTEX_INITIALIZER;
 
 static struct map_entry *entry_for(map_bucket *bucket, uintptr_t handle, size_t *entries)
 {
-    struct map_entry *unused = NULL;
+    struct map_entry *unused = nullptr;
     for (struct map_entry *entry = load_relaxed(bucket); entry; entry = entry->next) {
         if (load_relaxed(&entry->handle) == handle)
             return entry;
@@ -38,7 +38,7 @@ static void grow(struct handle_map *map)
     size_t count;
     map_bucket *old = buckets_of(map, &count);
     struct map_table *table =
-        map->entries > count ? calloc(1, sizeof *table + 4 * count * sizeof *old) : NULL;
+        map->entries > count ? calloc(1, sizeof *table + 4 * count * sizeof *old) : nullptr;
     if (!table)
         return;
     table->smaller = load_relaxed(&map->grown);
@@ -74,7 +74,7 @@ void map_clear(struct handle_map *map, void (*visit)(void *value))
     map_bucket *buckets = buckets_of(map, &count);
     for (size_t i = 0; i < count; i++)
         for (struct map_entry *entry = load_acquire(&buckets[i]); entry; entry = entry->next) {
-            void *value = atomic_exchange(&entry->value, NULL);
+            void *value = atomic_exchange(&entry->value, nullptr);
             if (value && visit)
                 visit(value);
         }

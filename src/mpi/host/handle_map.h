@@ -8,7 +8,7 @@ enum { FIRST_BITS = 8 };
 /* Entries are reused but never freed, so a reader can always follow them. */
 struct map_entry {
     _Atomic uintptr_t handle;
-    _Atomic(void *) value; /* NULL while the entry is unused */
+    _Atomic(void *) value; /* Null while the entry is unused */
     struct map_entry *next;
 };
 
@@ -26,7 +26,7 @@ struct handle_map {
     map_bucket first[1 << FIRST_BITS];
 };
 
-/* NULL removes the handle. False without memory. */
+/* Null removes the handle. False without memory. */
 bool map_set(struct handle_map *map, uintptr_t handle, const void *value);
 /* Removes every handle, calling `visit` for each if it is given. */
 void map_clear(struct handle_map *map, void (*visit)(void *value));
@@ -45,7 +45,7 @@ INLINE void *map_get(struct handle_map *map, uintptr_t handle)
         if (likely(load_acquire(&entry->handle) == handle)) {
             void *value = load_acquire(&entry->value);
             /* Unless it was taken for another handle meanwhile. */
-            return load_relaxed(&entry->handle) == handle ? value : NULL;
+            return load_relaxed(&entry->handle) == handle ? value : nullptr;
         }
-    return NULL;
+    return nullptr;
 }

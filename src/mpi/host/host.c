@@ -16,10 +16,9 @@ void *host_find(const char *name)
     return find_quietly(load_relaxed(&library), name);
 }
 
-static int has_name(struct dl_phdr_info *object, size_t size, void *name)
+static int has_name(struct dl_phdr_info *object, size_t, void *name)
 {
-    (void)size;
-    return strstr(object->dlpi_name, name) != NULL;
+    return strstr(object->dlpi_name, name) != nullptr;
 }
 
 bool library_is_loaded(const char *name)
@@ -66,7 +65,7 @@ static void find_functions(void)
 bool host_adopt(void *handle)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
-    void *adopted = NULL;
+    void *adopted = nullptr;
     if (!handle ||
         !(atomic_compare_exchange_strong(&library, &adopted, handle) || adopted == handle))
         return false;

@@ -45,20 +45,20 @@ enum { HOST_PROC_FAILED = MPIX_ERR_PROC_FAILED, HOST_REVOKED = MPIX_ERR_REVOKED 
     X(Comm_remote_size) X(Initialized) X(Recv) X(Reduce) X(Send)
 /* clang-format on */
 
-#define HOST_MEMBER(name) __typeof__(PMPI_##name) *name; /* NOLINT(bugprone-macro-parentheses) */
+#define HOST_MEMBER(name) typeof(PMPI_##name) *name; /* NOLINT(bugprone-macro-parentheses) */
 struct host {
     HOST_FUNCTIONS(HOST_MEMBER)
-    /* NULL before MPI 4. */
+    /* Null before MPI 4. */
     int (*Type_get_envelope_c)(MPI_Datatype, MPI_Count *, MPI_Count *, MPI_Count *, MPI_Count *,
                                int *);
     int (*Type_get_contents_c)(MPI_Datatype, MPI_Count, MPI_Count, MPI_Count, MPI_Count, int *,
                                MPI_Aint *, MPI_Count *, MPI_Datatype *);
-    int (*Comm_is_revoked)(MPI_Comm comm, int *flag); /* NULL without ULFM */
+    int (*Comm_is_revoked)(MPI_Comm comm, int *flag); /* Null without ULFM */
     int (*Comm_revoke)(MPI_Comm comm);
     int (*Comm_get_failed)(MPI_Comm comm, MPI_Group *failed);
     int (*Comm_iagree)(MPI_Comm comm, int *flag, MPI_Request *request);
     int (*Comm_shrink)(MPI_Comm comm, MPI_Comm *survivors);
-    /* Ways to be called from its progress engine; each may be NULL. */
+    /* Ways to be called from its progress engine; each may be null. */
     int (*progress_register)(int (*callback)(void));
     int (*progress_unregister)(int (*callback)(void));
     int (*Async_start)(int (*poll)(void *thing), void *state, int stream);

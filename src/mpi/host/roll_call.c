@@ -13,7 +13,7 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-#define GRACE (500 * MILLISECOND)
+constexpr uint64_t GRACE = 500 * MILLISECOND;
 
 /* Names beside the ranks' own. */
 enum { DECIDER = -1, ALL_PRESENT = -2, SOME_ABSENT = -3 };

@@ -65,7 +65,7 @@ static shmcoll_status assemble_revocable(shmcoll_comm *fresh, MPI_Comm handle,
 shmcoll_status comm_from_host(MPI_Comm handle, bool direct, bool may_split, shmcoll_comm **comm)
 {
     int rank, size;
-    shmcoll_comm *fresh = *comm = NULL;
+    shmcoll_comm *fresh = *comm = nullptr;
     host.Comm_rank(handle, &rank);
     host.Comm_size(handle, &size);
     comm_new(interposer.job, size, &fresh);

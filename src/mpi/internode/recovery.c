@@ -8,10 +8,10 @@ static MPI_Comm ranks_of(const shmcoll_comm *comm)
     return transport_of(comm)->ranks;
 }
 
-/* Advances our own requests meanwhile. The wait ends early if `watched`, unless NULL, fails. */
+/* Advances our own requests meanwhile. The wait ends early if `watched`, unless null, fails. */
 static int await_host(MPI_Request *request, const shmcoll_comm *watched)
 {
-    struct waiter waiter = { 0 };
+    struct waiter waiter = {};
     int code, done;
     while (!(code = host.Test(request, &done, MPI_STATUS_IGNORE)) && !done)
         if (waiter_pause(&waiter, interposer.job, 0) != POLL_HOT && watched &&
@@ -65,9 +65,11 @@ static int meet(const shmcoll_comm *comm, const int *ranks, int size)
     for (int distance = 1; distance < size && !code; distance *= 2) {
         const int to = ranks[(own + distance) % size], from = ranks[(own + size - distance) % size];
         MPI_Request request;
-        if (!(code = host.Isend(NULL, 0, host.byte, to, MEETING_TAG, ranks_of(comm), &request)) &&
+        if (!(code =
+                  host.Isend(nullptr, 0, host.byte, to, MEETING_TAG, ranks_of(comm), &request)) &&
             !(code = host.Request_free(&request)) &&
-            !(code = host.Irecv(NULL, 0, host.byte, from, MEETING_TAG, ranks_of(comm), &request)))
+            !(code =
+                  host.Irecv(nullptr, 0, host.byte, from, MEETING_TAG, ranks_of(comm), &request)))
             code = await_host(&request, comm);
     }
     return code;
@@ -97,7 +99,7 @@ static shmcoll_status agree_over(MPI_Comm handle, uint32_t *flag)
 {
     MPI_Request request;
     const int code = host.Comm_iagree(handle, (int *)flag, &request);
-    const shmcoll_status status = status_of_host(code ? code : await_host(&request, NULL));
+    const shmcoll_status status = status_of_host(code ? code : await_host(&request, nullptr));
     return status == SHMCOLL_ERR_PROC_FAILED ? SHMCOLL_SUCCESS : status;
 }
 
@@ -140,7 +142,7 @@ static shmcoll_status mark_agreed_failed(shmcoll_comm *comm, uint64_t *failed)
 {
     MPI_Comm survivors;
     MPI_Group group;
-    TRY(agree(comm, &(uint32_t){ 0 }));
+    TRY(agree(comm, &(uint32_t){}));
     TRY(shrink_host(ranks_of(comm), &survivors));
     host.Comm_group(survivors, &group);
     mark(comm, group, false, failed);
@@ -152,7 +154,7 @@ static shmcoll_status mark_agreed_failed(shmcoll_comm *comm, uint64_t *failed)
 static shmcoll_status shrink(shmcoll_comm *comm, shmcoll_comm **result)
 {
     enum { CONNECTED = 1, HAS_MEMORY = 2, ATTEMPTS = 64 };
-    TRY(agree(comm, &(uint32_t){ 0 }));
+    TRY(agree(comm, &(uint32_t){}));
     for (int attempt = 0; attempt < ATTEMPTS; attempt++) {
         MPI_Comm survivors;
         TRY(shrink_host(ranks_of(comm), &survivors));

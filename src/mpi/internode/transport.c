@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 enum { FIRST_TAG = 8 }; /* those below it serve set-up and recovery */
-#define PATIENCE_FOR_DEATHS (10 * SECOND)
+constexpr uint64_t PATIENCE_FOR_DEATHS = 10 * SECOND;
 
 shmcoll_status status_of_host(int code)
 {
@@ -17,7 +17,7 @@ shmcoll_status status_of_host(int code)
     if (class == MPI_ERR_TRUNCATE)
         return fail(SHMCOLL_ERR_MISMATCH, "a rank on another node sent more than this one expects");
     char text[MPI_MAX_ERROR_STRING] = "";
-    host.Error_string(code, text, &(int){ 0 });
+    host.Error_string(code, text, &(int){});
     return fail(SHMCOLL_ERR_SYSTEM, "MPI failed between nodes: %s", text);
 }
 
@@ -116,19 +116,17 @@ static shmcoll_status test(struct transport *transport, ticket *posted, bool *do
 }
 
 /* An abandoned one fails at once, and must let go of the caller's buffer. */
-static void drop(struct transport *transport, ticket *posted, bool abandoned)
+static void drop(struct transport *, ticket *posted, bool abandoned)
 {
     MPI_Request request = (MPI_Request)*posted;
-    (void)transport;
     if (abandoned)
         host.Wait(&request, MPI_STATUS_IGNORE);
     else if (request != host.null_request)
         host.Request_free(&request);
 }
 
-static void do_nothing(int signal)
+static void do_nothing(int)
 {
-    (void)signal;
 }
 
 /* Open MPI sends revocations to dead ranks too, and SIGPIPE would kill the sender. */
@@ -136,8 +134,8 @@ static void survive_broken_sockets(void)
 {
     struct sigaction present;
     const struct sigaction harmless = { .sa_handler = do_nothing, .sa_flags = SA_RESTART };
-    if (sigaction(SIGPIPE, NULL, &present) == 0 && present.sa_handler == SIG_DFL)
-        sigaction(SIGPIPE, &harmless, NULL);
+    if (sigaction(SIGPIPE, nullptr, &present) == 0 && present.sa_handler == SIG_DFL)
+        sigaction(SIGPIPE, &harmless, nullptr);
 }
 
 void host_abandon(const shmcoll_comm *comm)
@@ -207,7 +205,7 @@ struct mpi_transport *transport_new_own(MPI_Comm handle, bool direct)
     survive_broken_sockets();
     if (!copy_ranks(handle, &self->ranks) || (direct && !copy_ranks(handle, &self->signal))) {
         transport_release(&self->transport);
-        return NULL;
+        return nullptr;
     }
     self->revocable = direct ? self->signal : handle;
     return self;

@@ -13,7 +13,7 @@ struct mpi_transport {
 
 /* On interposer.private_world. */
 struct transport *transport_new_common(void);
-/* Collective over `handle`. `direct` is for shmcoll_mpi.h. NULL if the host fails. */
+/* Collective over `handle`. `direct` is for shmcoll_mpi.h. Null if the host fails. */
 struct mpi_transport *transport_new_own(MPI_Comm handle, bool direct);
 shmcoll_status status_of_host(int code);
 /*

@@ -13,21 +13,19 @@ static bool has_own_state(const void *state)
     return !is_outcome(state) && state != interposer.alone;
 }
 
-static int copy_mark(MPI_Comm comm, int key, void *extra, void *in, void *out, int *copied)
+static int copy_mark(MPI_Comm, int, void *, void *in, void *out, int *copied)
 {
-    (void)comm, (void)key, (void)extra;
     *(void **)out = in;
     *copied = 1;
     return MPI_SUCCESS;
 }
 
-static int forget(MPI_Comm handle, int key, void *mark, void *extra)
+static int forget(MPI_Comm handle, int, void *, void *)
 {
-    (void)key, (void)mark, (void)extra;
-    shmcoll_comm *state = interposer.job ? map_get(&comm_map, (uintptr_t)handle) : NULL;
+    shmcoll_comm *state = interposer.job ? map_get(&comm_map, (uintptr_t)handle) : nullptr;
     if (!state || is_inherited(interposer.job->generation))
         return MPI_SUCCESS;
-    map_set(&comm_map, (uintptr_t)handle, NULL);
+    map_set(&comm_map, (uintptr_t)handle, nullptr);
     if (has_own_state(state)) {
         transport_forget(state);
         comm_release(state);
@@ -48,7 +46,7 @@ static void *remember(MPI_Comm handle, void *state)
         ((shmcoll_comm *)state)->host = (uintptr_t)handle;
         comm_make_forgiving(state, true);
     }
-    or_abort(map_set(&comm_map, (uintptr_t)handle, state) ? state : NULL);
+    or_abort(map_set(&comm_map, (uintptr_t)handle, state) ? state : nullptr);
     return state;
 }
 
@@ -76,7 +74,7 @@ static void *adopt(MPI_Comm handle, enum occasion occasion)
         return remember(handle, is_inter ? as_state(INTERCOMMUNICATOR) : interposer.alone);
     if (occasion == IN_NONBLOCKING_CALL)
         return as_state(NOT_YET_SET_UP);
-    shmcoll_comm *comm = NULL;
+    shmcoll_comm *comm = nullptr;
     const shmcoll_status status = comm_from_host(handle, false, occasion == IN_CONSTRUCTOR, &comm);
     return remember(handle, state_from(status, comm));
 }
@@ -85,9 +83,9 @@ void comms_start(void)
 {
     int size;
     host.Comm_size(host.world, &size);
-    host.Comm_create_keyval(copy_mark, forget, &keyval, NULL);
-    host.Comm_set_attr(host.world, keyval, NULL);
-    host.Comm_set_attr(MPI_COMM_SELF, keyval, NULL);
+    host.Comm_create_keyval(copy_mark, forget, &keyval, nullptr);
+    host.Comm_set_attr(host.world, keyval, nullptr);
+    host.Comm_set_attr(MPI_COMM_SELF, keyval, nullptr);
     remember(MPI_COMM_SELF, interposer.alone);
     if (size > 1 && size == interposer.job->world->size)
         remember(host.world, interposer.job->world);
@@ -97,7 +95,7 @@ void comms_start(void)
 
 void comms_stop(void)
 {
-    map_clear(&comm_map, NULL);
+    map_clear(&comm_map, nullptr);
     host.Comm_free_keyval(&keyval);
 }
 
@@ -129,7 +127,7 @@ static void *split_alike(shmcoll_comm *parent, struct recipe recipe, bool takes_
         recipe.way == DUPLICATE
             ? comm_duplicate(parent, &twin)
             : comm_split(parent, takes_part ? recipe.colour : NO_COLOUR, recipe.key, &twin);
-    return takes_part ? state_from(status, twin) : NULL;
+    return takes_part ? state_from(status, twin) : nullptr;
 }
 
 static bool may_hold_strangers(MPI_Comm child, struct recipe recipe)
@@ -145,14 +143,14 @@ static void adopt_child(MPI_Comm parent_handle, MPI_Comm child, struct recipe re
         return;
     shmcoll_comm *parent = map_get(&comm_map, (uintptr_t)parent_handle);
     const bool takes_part = child != host.null_comm;
-    void *state = NULL;
+    void *state = nullptr;
     if (has_own_state(parent) && !comm_recovery(parent) &&
         (recipe.way == DUPLICATE || recipe.way == BY_COLOUR))
         state = split_alike(parent, recipe, takes_part);
     if (!takes_part || (!parent && !is_marked(parent_handle)) || may_hold_strangers(child, recipe))
         return;
     if (recipe.way != DUPLICATE && !is_marked(child))
-        host.Comm_set_attr(child, keyval, NULL);
+        host.Comm_set_attr(child, keyval, nullptr);
     if (state)
         remember(child, state);
     else

@@ -26,7 +26,7 @@ int raise_code(const shmcoll_comm *comm, int code)
         say("%s", shmcoll_last_error());
     /* MPICH 4.0 uses the world's handler where none was set, but only for errors of its own. */
     if (seems_fatal && host.Grequest_start_polled && !errors_are_fatal(host.world))
-        host.Pack_size(-1, host.byte, handle, &(int){ 0 });
+        host.Pack_size(-1, host.byte, handle, &(int){});
     else
         host.Comm_call_errhandler(handle, code);
     return code;

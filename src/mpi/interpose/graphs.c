@@ -4,7 +4,7 @@
 void count_neighbours(MPI_Comm handle, int topology, int rank, int *sources, int *targets)
 {
     if (topology == MPI_DIST_GRAPH) {
-        host.Dist_graph_neighbors_count(handle, sources, targets, &(int){ 0 });
+        host.Dist_graph_neighbors_count(handle, sources, targets, &(int){});
         return;
     }
     if (topology == MPI_CART)
@@ -31,7 +31,7 @@ void *learn_neighbourhood(shmcoll_comm *comm, MPI_Comm handle)
         host.Graph_neighbors(handle, comm->rank, ins, sources);
     for (int i = 0; topology == MPI_CART && i < ins; i += 2)
         host.Cart_shift(handle, i / 2, 1, &sources[i], &sources[i + 1]);
-    _Static_assert(MPI_PROC_NULL < 0, "a negative rank stands for none");
+    static_assert(MPI_PROC_NULL < 0, "a negative rank stands for none");
     comm->team->neighbourhood = or_abort(neighbourhood_new(comm->rank, comm->size, sources, ins,
                                                            targets, outs, topology == MPI_CART));
     free(sources);

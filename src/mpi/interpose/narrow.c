@@ -24,7 +24,7 @@ static struct handle_map arrays_in_use;
 /* How many entries the side's arrays have on this rank. */
 static int length_of(const struct narrowing *state, int side)
 {
-    int is_inter = 0, rank = 0, size = 0, topology = MPI_UNDEFINED, degrees[2] = { 0 };
+    int is_inter = 0, rank = 0, size = 0, topology = MPI_UNDEFINED, degrees[2] = {};
     if (state->comm == host.null_comm || host.Comm_rank(state->comm, &rank))
         return 0;
     if (is_neighbourly(state->kind)) {
@@ -64,7 +64,7 @@ static const int *narrow_all(struct narrowing *state, int side, struct numbers n
     int *array = state->arrays + (ptrdiff_t)state->used++ * state->longest;
     for (int i = 0, length = numbers.values ? length_of(state, side) : 0; i < length; i++)
         array[i] = narrow_one(state, number_at(numbers, i));
-    return numbers.values ? array : NULL;
+    return numbers.values ? array : nullptr;
 }
 
 static int finish(const struct narrowing *state, int code, const MPI_Request *request)
@@ -106,7 +106,7 @@ static int finish(const struct narrowing *state, int code, const MPI_Request *re
 /* NOLINTEND(bugprone-macro-parentheses) */
 #define ALL_FORMS(Name, Iname, suffix, ...) EACH_FORM(FORM##suffix, Name, Iname, __VA_ARGS__)
 #define EACH_FORM(X, Name, Iname, ...) \
-    X(Name, (), (), NULL, __VA_ARGS__) \
+    X(Name, (), (), nullptr, __VA_ARGS__) \
     X(Iname, (, MPI_Request *request), (, request), request, __VA_ARGS__) \
     X(Name##_init, (, MPI_Info info, MPI_Request *request), (, info, request), request, __VA_ARGS__)
 

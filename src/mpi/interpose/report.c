@@ -28,7 +28,7 @@ const struct algorithm *algorithm_numbered(size_t number)
         for (const struct algorithm *const *each = lists[i]; *each; each++)
             if (number-- == 0)
                 return *each;
-    return NULL;
+    return nullptr;
 }
 
 void report_algorithm(const shmcoll_comm *comm, const struct op *op, enum form form)

@@ -35,7 +35,7 @@ struct totals {
 
 struct report {
     const struct totals *totals;
-    const struct job *job; /* may be NULL */
+    const struct job *job; /* may be null */
     int late_rank;         /* that others waited for longest, or NOBODY */
     uint64_t late_by;
 };
@@ -44,10 +44,10 @@ void report_begin(void);
 void report_count(struct call_record record);
 /* Counts the algorithm of a call that has ended. */
 void report_algorithm(const shmcoll_comm *comm, const struct op *op, enum form form);
-/* Collective over the world. `job` may be NULL. */
+/* Collective over the world. `job` may be null. */
 void report_end(const struct job *job);
 
-/* NULL past the last. */
+/* Null past the last. */
 const struct algorithm *algorithm_numbered(size_t number);
 void report_write_text(FILE *out, const struct report *report, bool in_full);
 void report_write_json(FILE *out, const struct report *report);

@@ -116,7 +116,7 @@ static void describe_node(FILE *out, const struct job *job, bool in_full)
 void report_write_text(FILE *out, const struct report *report, bool in_full)
 {
     const struct totals *totals = report->totals;
-    struct row row, all = { 0 };
+    struct row row, all = {};
     fprintf(out, "shmcoll: %-28s%12s%12s%s\n", "collective", "accelerated", "to MPI",
             in_full ? "  mean bytes  waiting   moving  how, or why" : "  why");
     for (int index = 0; next_row(totals, &index, &row, &all); fputc('\n', out)) {
@@ -151,7 +151,7 @@ void report_write_text(FILE *out, const struct report *report, bool in_full)
 void report_write_json(FILE *out, const struct report *report)
 {
     const struct totals *totals = report->totals;
-    struct row row, all = { 0 };
+    struct row row, all = {};
     fputs("{\"collectives\": [", out);
     for (int index = 0, rows = 0; next_row(totals, &index, &row, &all); fputs("}}", out)) {
         fprintf(out,

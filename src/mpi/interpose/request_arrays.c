@@ -37,7 +37,7 @@ static void batch_open(struct batch *batch, int count, MPI_Request *handles)
     for (int i = 0; i < count; i++) {
         const bool hidden = is_hidden(&handles[i]);
         batch->shown[i] = batch->hosts[i] = hidden ? host.null_request : handles[i];
-        batch->started += started_twin_of(&handles[i]) != NULL;
+        batch->started += started_twin_of(&handles[i]) != nullptr;
         batch->hosts_count += batch->hosts[i] != host.null_request;
     }
 }

@@ -4,7 +4,7 @@
 static int misuse(const shmcoll_request *request, const char *what)
 {
     set_error("a request for %s %s", collective_name(request->op.kind), what);
-    return raise_code(request_state(request) == REQUEST_FREE ? NULL : request->comm,
+    return raise_code(request_state(request) == REQUEST_FREE ? nullptr : request->comm,
                       MPI_ERR_REQUEST);
 }
 
@@ -15,16 +15,16 @@ static struct twin *twin_to_complete(MPI_Request *handle, int *code)
     struct twin *twin = settled_twin_of(handle);
     *code = DECLINED;
     if (!twin)
-        return NULL;
+        return nullptr;
     if (request_state(twin->request) == REQUEST_INACTIVE) {
         *code = twin_would_hang_host(twin) ? MPI_SUCCESS : DECLINED;
-        return NULL;
+        return nullptr;
     }
     if (unlikely(request_state(twin->request) == REQUEST_FREE))
         *code = misuse(twin->request, "was used after it had been completed or freed");
     else if (is_inherited(twin->request->comm->generation))
         *code = misuse(twin->request, "belongs to this forked child's parent");
-    return *code == DECLINED ? twin : NULL;
+    return *code == DECLINED ? twin : nullptr;
 }
 
 static int report_idle(int code, int *done, MPI_Status *status)
@@ -39,8 +39,7 @@ INTERPOSE(Wait, (MPI_Request * handle, MPI_Status *status), (handle, status))
     int code;
     struct twin *twin = twin_to_complete(handle, &code);
     if (!twin)
-        return code == DECLINED ? HOST(Wait)(handle, status)
-                                : report_idle(code, &(int){ 0 }, status);
+        return code == DECLINED ? HOST(Wait)(handle, status) : report_idle(code, &(int){}, status);
     if (request_state(twin->request) == REQUEST_ACTIVE) {
         twin_withdraw(twin);
         request_await(twin->request);
@@ -58,7 +57,7 @@ static bool test_once(shmcoll_request *request, int *done)
 INTERPOSE(Test, (MPI_Request * handle, int *done, MPI_Status *status), (handle, done, status))
 {
     int code = DECLINED;
-    struct twin *twin = done ? twin_to_complete(handle, &code) : NULL;
+    struct twin *twin = done ? twin_to_complete(handle, &code) : nullptr;
     if (!twin)
         return code == DECLINED ? HOST(Test)(handle, done, status)
                                 : report_idle(code, done, status);
@@ -68,7 +67,7 @@ INTERPOSE(Test, (MPI_Request * handle, int *done, MPI_Status *status), (handle, 
 INTERPOSE(Request_get_status, (MPI_Request handle, int *done, MPI_Status *status),
           (handle, done, status))
 {
-    const struct twin *twin = done ? settled_twin_of(&handle) : NULL;
+    const struct twin *twin = done ? settled_twin_of(&handle) : nullptr;
     if (twin && twin_would_hang_host(twin))
         return report_idle(MPI_SUCCESS, done, status);
     if (!twin || !started_twin_of(&handle))

@@ -5,7 +5,7 @@
 
 static shmcoll_comm *world(void)
 {
-    return interposer.job ? map_get(&comm_map, (uintptr_t)host.world) : NULL;
+    return interposer.job ? map_get(&comm_map, (uintptr_t)host.world) : nullptr;
 }
 
 static bool retune_world(const char *tuning)
@@ -41,7 +41,7 @@ static const char *algorithm(enum collective kind, size_t index)
          *each; each++)
         if ((*each)->collectives & BIT(kind) && index-- == 0)
             return (*each)->name;
-    return NULL;
+    return nullptr;
 }
 
 EXPORTED const struct tuner shmcoll_private_tuner = { retune_world, nodes, algorithm };

@@ -7,6 +7,6 @@ struct tuner {
     /* Collective. Gives MPI_COMM_WORLD a new communicator, as if `tuning` had been its file. */
     bool (*retune_world)(const char *tuning);
     int (*nodes)(void);
-    /* The names among which the world chooses, and then NULL. */
+    /* The names among which the world chooses, and then null. */
     const char *(*algorithm)(enum collective kind, size_t index);
 };

@@ -37,7 +37,7 @@ static void *watch_handshake(void *argument)
     for (uint64_t waited = 0; waited < watchdog->timeout; waited += SECOND / 10) {
         const struct timespec until = timespec_of(clock_now() + SECOND / 10);
         if (sem_clockwait(&watchdog->done, CLOCK_MONOTONIC, &until) == 0 || watchdog->disarmed)
-            return NULL;
+            return nullptr;
     }
     say("rank %d waited %g s for the others to start shmcoll; every rank needs the preload, on "
         "every node (or raise SHMCOLL_JOIN_TIMEOUT)",
@@ -63,7 +63,7 @@ static enum outcome meet(int world_size)
                                                   &interposer.private_world);
     sem_post(&watchdog.done);
     if (watched)
-        pthread_join(thread, NULL);
+        pthread_join(thread, nullptr);
     sem_destroy(&watchdog.done);
     if (attendance == ONE_IS_MISSING)
         return PRELOAD_MISSING;
@@ -134,7 +134,7 @@ static shmcoll_status join_node(struct job **job)
 
 static enum outcome set_up_together(int world_size)
 {
-    struct job *job = NULL;
+    struct job *job = nullptr;
     const shmcoll_status status = join_node(&job);
     /* Under MAX, the lowest failing rank wins, and it alone speaks. */
     const int own_failure = status ? world_size - interposer.world_rank : 0;
@@ -169,7 +169,7 @@ static void make_private_self(void)
 /* Open MPI would raise the answer on MPI_COMM_WORLD, so it is only asked whether it checks. */
 static void ask_about_aliases(void)
 {
-    int both[2] = { 0 };
+    int both[2] = {};
     const bool is_open_mpi = host.progress_register;
     if (is_open_mpi && host.Bcast(both, -1, MPI_INT, 0, interposer.private_self))
         interposer.aliasing = REDUCTIONS_REJECT_ALIASES;
@@ -183,26 +183,24 @@ static void activate(struct job *job)
     make_private_self();
     ask_about_aliases();
     interposer.transport = transport_new_common();
-    host.Irecv(NULL, 0, host.byte, interposer.world_rank, NEVER_SENT_TAG, interposer.private_world,
-               &never_matched);
+    host.Irecv(nullptr, 0, host.byte, interposer.world_rank, NEVER_SENT_TAG,
+               interposer.private_world, &never_matched);
     job_open(job);
     interposer.alone->team->peers[0].board_id = interposer.alone->board_id;
     comm_complete(interposer.alone, 0, 1, &interposer.alone);
     comms_start();
 }
 
-static int decline_copy(MPI_Comm comm, int keyval, void *extra, void *in, void *out, int *copied)
+static int decline_copy(MPI_Comm, int, void *, void *, void *, int *copied)
 {
-    (void)comm, (void)keyval, (void)extra, (void)in, (void)out;
     *copied = 0;
     return MPI_SUCCESS;
 }
 
-static int stop(MPI_Comm self, int keyval, void *value, void *extra)
+static int stop(MPI_Comm, int, void *, void *)
 {
-    (void)self, (void)keyval, (void)value, (void)extra;
     struct job *job = interposer.job;
-    interposer.job = NULL;
+    interposer.job = nullptr;
     interposer.inactive = NOT_INITIALISED;
     if (job && is_inherited(job->generation))
         return MPI_SUCCESS;
@@ -246,8 +244,8 @@ static void set_up(void)
     host.Comm_group(host.world, &interposer.world_group);
     interposer.private_world = host.null_comm;
     /* MPI_Finalize deletes the first attribute last, so the program's callbacks still have us. */
-    host.Comm_create_keyval(decline_copy, stop, &keyval, NULL);
-    host.Comm_set_attr(MPI_COMM_SELF, keyval, NULL);
+    host.Comm_create_keyval(decline_copy, stop, &keyval, nullptr);
+    host.Comm_set_attr(MPI_COMM_SELF, keyval, nullptr);
     host.Comm_free_keyval(&keyval);
 
     interposer.inactive = meet(world_size);

@@ -45,8 +45,8 @@ static void unlink_twin(struct twin *twin)
     twin->previous->next = twin->next;
     twin->next->previous = twin->previous;
     if (load_relaxed(&ring) == twin)
-        store_relaxed(&ring, twin->next == twin ? NULL : twin->next);
-    twin->next = twin->previous = NULL;
+        store_relaxed(&ring, twin->next == twin ? nullptr : twin->next);
+    twin->next = twin->previous = nullptr;
 }
 
 void twin_withdraw(struct twin *twin)
@@ -73,7 +73,7 @@ static void tell_host(struct twin *twin)
 /* A few in turn, so that the host's own traffic costs the same however many are pending. */
 static int serve_ring(void)
 {
-    static _Thread_local bool serving; /* a call across nodes runs the host's progress itself */
+    static thread_local bool serving; /* a call across nodes runs the host's progress itself */
     if (likely(!load_relaxed(&ring)) || serving ||
         (host.has_threads && pthread_mutex_trylock(&ring_lock)))
         return 0;
@@ -96,10 +96,9 @@ static int serve_ring(void)
 }
 
 /* MPICH's hook costs its every poll something, so it is taken down when there is no call for it. */
-static int serve_async(void *thing)
+static int serve_async(void *)
 {
     static unsigned idle;
-    (void)thing;
     serve_ring();
     idle = load_relaxed(&ring) ? 0 : idle + 1;
     if ((idle < IDLE_POLLS && interposer.job) ||
@@ -110,10 +109,9 @@ static int serve_async(void *thing)
     return goes_on ? ASYNC_GOES_ON : ASYNC_DONE;
 }
 
-static int poll_one(void *state, MPI_Status *status)
+static int poll_one(void *state, MPI_Status *)
 {
     struct twin *twin = state;
-    (void)status;
     if (!twin->request || is_inherited(twin->request->comm->generation))
         return MPI_SUCCESS;
     if (!request_poll(twin->request, POLL_COLD)) {
@@ -126,9 +124,8 @@ static int poll_one(void *state, MPI_Status *status)
     return MPI_SUCCESS;
 }
 
-static int wait_for_some(int count, void **twins, double timeout, MPI_Status *status)
+static int wait_for_some(int count, void **twins, double, MPI_Status *status)
 {
-    (void)timeout;
     for (int i = 0; i < count; i++)
         while (!((struct twin *)twins[i])->told)
             poll_one(twins[i], status);
@@ -162,7 +159,7 @@ static int forget(void *state)
         free(twin);
         return MPI_SUCCESS;
     }
-    map_set(&twin_map, (uintptr_t)twin->active, NULL);
+    map_set(&twin_map, (uintptr_t)twin->active, nullptr);
     twin->active = host.null_request;
     const bool is_started = request_state(request) >= REQUEST_ACTIVE;
     if (!twin->told && is_started) { /* freed while active, which MPI forbids */
@@ -180,9 +177,8 @@ static int forget(void *state)
     return MPI_SUCCESS;
 }
 
-static int refuse_to_cancel(void *state, int complete)
+static int refuse_to_cancel(void *, int)
 {
-    (void)state, (void)complete;
     return MPI_ERR_REQUEST;
 }
 
@@ -200,13 +196,13 @@ static struct twin *twin_for(shmcoll_request *request)
         return request->twin;
     struct twin *twin = request->twin = or_abort(malloc(sizeof *twin));
     *twin = (struct twin){ request, host.null_request, host.null_request, .code = MPI_SUCCESS };
-    or_abort(map_set(&all_twins, (uintptr_t)twin, twin) ? twin : NULL);
+    or_abort(map_set(&all_twins, (uintptr_t)twin, twin) ? twin : nullptr);
     return twin;
 }
 
 static void enter(struct twin *twin, MPI_Request handle, int code)
 {
-    or_abort(code == MPI_SUCCESS && map_set(&twin_map, (uintptr_t)handle, twin) ? twin : NULL);
+    or_abort(code == MPI_SUCCESS && map_set(&twin_map, (uintptr_t)handle, twin) ? twin : nullptr);
 }
 
 void twin_adopt(shmcoll_request *request, MPI_Request handle)
@@ -219,12 +215,12 @@ void twin_adopt(shmcoll_request *request, MPI_Request handle)
 static COLD void make_handle(struct twin *twin, bool disguised)
 {
     MPI_Request *handle = disguised ? &twin->resting : &twin->active;
-    const int code = disguised
-                         ? host.Recv_init(NULL, 0, host.byte, 0, 0, interposer.private_self, handle)
-                     : host.Grequest_start_polled
-                         ? host.Grequest_start_polled(query, forget, refuse_to_cancel, poll_one,
-                                                      wait_for_some, twin, handle)
-                         : host.Grequest_start(query, forget, refuse_to_cancel, twin, handle);
+    const int code =
+        disguised ? host.Recv_init(nullptr, 0, host.byte, 0, 0, interposer.private_self, handle)
+        : host.Grequest_start_polled
+            ? host.Grequest_start_polled(query, forget, refuse_to_cancel, poll_one, wait_for_some,
+                                         twin, handle)
+            : host.Grequest_start(query, forget, refuse_to_cancel, twin, handle);
     enter(twin, *handle, code);
 }
 
@@ -233,7 +229,7 @@ static COLD void hook(void)
     if (host.progress_register)
         host.progress_register(serve_ring);
     else if (host.Async_start)
-        host.Async_start(serve_async, NULL, NULL_STREAM);
+        host.Async_start(serve_async, nullptr, NULL_STREAM);
 }
 
 static void collect_from_host(struct twin *twin)
@@ -274,9 +270,9 @@ void status_set_empty(MPI_Status *status)
 MPI_Request twin_disown(struct twin *twin)
 {
     MPI_Request handle = twin->resting;
-    map_set(&twin_map, (uintptr_t)handle, NULL);
+    map_set(&twin_map, (uintptr_t)handle, nullptr);
     if (map_get(&lost_handles, (uintptr_t)twin->started_at) == twin)
-        map_set(&lost_handles, (uintptr_t)twin->started_at, NULL);
+        map_set(&lost_handles, (uintptr_t)twin->started_at, nullptr);
     twin->resting = host.null_request;
     return handle;
 }
@@ -296,7 +292,7 @@ void twin_restore(MPI_Request *handle)
     const struct twin *twin = map_get(&lost_handles, (uintptr_t)handle);
     if (!twin)
         return;
-    map_set(&lost_handles, (uintptr_t)handle, NULL);
+    map_set(&lost_handles, (uintptr_t)handle, nullptr);
     *handle = twin->resting;
 }
 
@@ -331,7 +327,7 @@ static void stop_twin(void *state)
     MPI_Request handle = twin->active;
     if (last == REQUEST_ACTIVE || (last == REQUEST_DONE && twin->request->status))
         twin->code = MPI_ERR_PENDING;
-    twin->request = NULL;
+    twin->request = nullptr;
     if (handle == host.null_request) {
         free(twin);
         return;
@@ -346,11 +342,11 @@ static void stop_twin(void *state)
 void twins_stop(void)
 {
     lock_ring();
-    store_relaxed(&ring, NULL);
+    store_relaxed(&ring, nullptr);
     unlock_ring();
     if (hooked && host.progress_unregister)
         host.progress_unregister(serve_ring);
-    map_clear(&twin_map, NULL);
-    map_clear(&lost_handles, NULL);
+    map_clear(&twin_map, nullptr);
+    map_clear(&lost_handles, nullptr);
     map_clear(&all_twins, stop_twin);
 }

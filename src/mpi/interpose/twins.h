@@ -11,12 +11,12 @@
 #include "mpi/interposer.h"
 
 struct twin {
-    shmcoll_request *request; /* NULL after MPI_Finalize has begun */
+    shmcoll_request *request; /* Null after MPI_Finalize has begun */
     MPI_Request active, resting;
     MPI_Request *started_at;
     bool told, collecting;
     int code;                     /* for the host to return */
-    struct twin *previous, *next; /* in the ring of those that the hook serves, or NULL */
+    struct twin *previous, *next; /* in the ring of those that the hook serves, or null */
     unsigned uses;
 };
 
@@ -46,7 +46,7 @@ void status_set_empty(MPI_Status *status);
 
 INLINE struct twin *twin_of(const MPI_Request *handle)
 {
-    return handle ? map_get(&twin_map, (uintptr_t)*handle) : NULL;
+    return handle ? map_get(&twin_map, (uintptr_t)*handle) : nullptr;
 }
 
 /* The same, but it first mends a persistent handle whose run was completed through a copy. */
@@ -65,5 +65,5 @@ INLINE struct twin *started_twin_of(const MPI_Request *handle)
     return twin && request_state(twin->request) >= REQUEST_ACTIVE &&
                    !is_inherited(twin->request->comm->generation)
                ? twin
-               : NULL;
+               : nullptr;
 }

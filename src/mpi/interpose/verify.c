@@ -8,8 +8,8 @@
 
 enum { MESSAGES = 10 };
 
-static _Thread_local struct verification {
-    char *ours; /* packed; NULL unless the host is about to run the call */
+static thread_local struct verification {
+    char *ours; /* packed; null unless the host is about to run the call */
     size_t bytes;
     int blocks, ranks;
     struct op op;
@@ -99,7 +99,7 @@ int verify_begin(shmcoll_comm *comm, struct op *op)
         current.only = op->recv.each[0];
         current.op.recv.each = &current.only;
     }
-    current.bytes = transfer(NULL, false);
+    current.bytes = transfer(nullptr, false);
     char *ours = malloc(2 * current.bytes + 1);
     if (!ours)
         return raise_status(comm, out_of_memory());
@@ -143,7 +143,7 @@ int verify_end(int host_code)
             interposer.world_rank, collective_name(current.op.kind), at, current.bytes);
     transfer(ours, true);
     free(ours);
-    current.ours = NULL;
+    current.ours = nullptr;
     return host_code;
 }
 

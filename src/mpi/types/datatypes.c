@@ -7,16 +7,13 @@ struct handle_map type_map, op_map;
 static int shape_keyval;
 
 /* Shapes with no kernel of their own. */
-#define OPAQUE(bytes) \
-    { \
-        .size = (bytes), .extent = (bytes), .one_run = true, .dense = true \
-    }
+#define OPAQUE(bytes) { .size = (bytes), .extent = (bytes), .one_run = true, .dense = true }
 static const struct shape logicals[] = { OPAQUE(1), OPAQUE(2), OPAQUE(4), OPAQUE(8) };
 static const struct shape wide_integer = OPAQUE(16), wide_real = OPAQUE(16),
                           wide_complex = OPAQUE(32);
 
 /* The host folds these, and the user's operations. They run only in blocking calls. */
-static _Thread_local struct host_op {
+static thread_local struct host_op {
     MPI_Op op;
     MPI_Datatype type;
 } host_op;
@@ -25,18 +22,20 @@ const struct shape *datatype_of_kind(shmcoll_type like, int bytes)
 {
     const int doublings = bytes > 0 ? __builtin_ctz((unsigned)bytes) : 0;
     if (bytes != 1 << doublings)
-        return NULL;
+        return nullptr;
     switch (like) {
-    case SHMCOLL_BOOL: return bytes <= 8 ? &logicals[doublings] : NULL;
+    case SHMCOLL_BOOL: return bytes <= 8 ? &logicals[doublings] : nullptr;
     case SHMCOLL_INT8:
     case SHMCOLL_UINT8: return bytes <= 8 ? &basic_shapes[like + doublings] : &wide_integer;
     case SHMCOLL_FLOAT:
-        return bytes < 2    ? NULL
+        return bytes < 2    ? nullptr
                : bytes == 2 ? &basic_shapes[SHMCOLL_FLOAT16]
                : bytes <= 8 ? &basic_shapes[like + doublings - 2]
                             : &wide_real;
     case SHMCOLL_FLOAT_COMPLEX:
-        return bytes < 8 ? NULL : bytes <= 16 ? &basic_shapes[like + doublings - 3] : &wide_complex;
+        return bytes < 8     ? nullptr
+               : bytes <= 16 ? &basic_shapes[like + doublings - 3]
+                             : &wide_complex;
     default: return &basic_shapes[like];
     }
 }
@@ -51,7 +50,7 @@ static bool host_can_pack(MPI_Datatype type)
 {
     char nothing[1] = "";
     return type && type != host.null_type &&
-           !host.Pack(nothing, 0, type, nothing, 1, &(int){ 0 }, interposer.private_world);
+           !host.Pack(nothing, 0, type, nothing, 1, &(int){}, interposer.private_world);
 }
 
 static bool is_usable(MPI_Datatype type)
@@ -142,25 +141,22 @@ static bool name_ops(void)
     return named;
 }
 
-static int decline_copy(MPI_Datatype type, int keyval, void *extra, void *in, void *out,
-                        int *copied)
+static int decline_copy(MPI_Datatype, int, void *, void *, void *, int *copied)
 {
-    (void)type, (void)keyval, (void)extra, (void)in, (void)out;
     *copied = 0;
     return MPI_SUCCESS;
 }
 
-static int forget_type(MPI_Datatype type, int keyval, void *shape, void *extra)
+static int forget_type(MPI_Datatype type, int, void *shape, void *)
 {
-    (void)keyval, (void)extra;
-    map_set(&type_map, (uintptr_t)type, NULL);
+    map_set(&type_map, (uintptr_t)type, nullptr);
     shape_release(shape);
     return MPI_SUCCESS;
 }
 
 shmcoll_status datatypes_start(void)
 {
-    if (host.Type_create_keyval(decline_copy, forget_type, &shape_keyval, NULL) != MPI_SUCCESS)
+    if (host.Type_create_keyval(decline_copy, forget_type, &shape_keyval, nullptr) != MPI_SUCCESS)
         return fail(SHMCOLL_ERR_SYSTEM, "the MPI has no attribute key to spare");
     return name_types() && name_ops() ? SHMCOLL_SUCCESS : out_of_memory();
 }
@@ -170,7 +166,7 @@ const struct shape *datatype_learn(MPI_Datatype type)
     static pthread_mutex_t learning = PTHREAD_MUTEX_INITIALIZER;
     set_error("the datatype is null, not committed, or not one that shmcoll can lay out");
     if (!is_usable(type))
-        return NULL;
+        return nullptr;
     pthread_mutex_lock(&learning);
     const struct shape *shape = map_get(&type_map, (uintptr_t)type);
     if (!shape && (shape = datatype_decode(type))) {

@@ -9,9 +9,9 @@
 extern struct handle_map type_map, op_map;
 
 shmcoll_status datatypes_start(void);
-/* Decodes a derived type at its first use. NULL sets the last error. */
+/* Decodes a derived type at its first use. Null sets the last error. */
 COLD const struct shape *datatype_learn(MPI_Datatype type);
-/* A reference to a new or known shape, or NULL. */
+/* A reference to a new or known shape, or null. */
 const struct shape *datatype_decode(MPI_Datatype type);
 /* The shape for a Fortran kind of `bytes`, which acts as `like` does. */
 const struct shape *datatype_of_kind(shmcoll_type like, int bytes);

@@ -23,7 +23,7 @@ struct envelope {
 
 static struct envelope envelope_of(MPI_Datatype type)
 {
-    struct envelope envelope = { 0 };
+    struct envelope envelope = {};
     if (host.Type_get_envelope_c) {
         host.Type_get_envelope_c(type, &envelope.integers, &envelope.addresses, &envelope.counts,
                                  &envelope.types, &envelope.combiner);
@@ -73,7 +73,7 @@ static bool read_recipe(MPI_Datatype type, struct envelope size, struct recipe *
     merge_numbers(size, integers, addresses, counts, recipe->numbers);
     recipe->type_count = read ? (size_t)size.types : 0;
     for (size_t i = 0; i < recipe->type_count; i++) {
-        read &= (recipe->children[i] = datatype_decode(types[i])) != NULL;
+        read &= (recipe->children[i] = datatype_decode(types[i])) != nullptr;
         if (!is_predefined(envelope_of(types[i]).combiner))
             host.Type_free(&types[i]);
     }
@@ -98,7 +98,7 @@ static const struct shape *build_list(const struct recipe *recipe, bool one_leng
     const int64_t *places = lengths + (one_length ? 1 : count);
     struct shape_part *parts = calloc((size_t)count + 1, sizeof *parts);
     if (!parts)
-        return NULL;
+        return nullptr;
     for (int64_t i = 0; i < count; i++) {
         const struct shape *child =
             recipe->children[recipe->combiner == MPI_COMBINER_STRUCT ? i : 0];
@@ -192,7 +192,7 @@ static const struct shape *build_pair(MPI_Datatype type, const struct recipe *re
 {
     MPI_Aint lower, span;
     if (recipe->type_count != 2 || host.Type_get_true_extent(type, &lower, &span))
-        return NULL;
+        return nullptr;
     const struct shape *index = recipe->children[1];
     const struct shape_part parts[] = { part_of(0, 1, 1, 0, recipe->children[0]),
                                         part_of(span - (MPI_Aint)index->size, 1, 1, 0, index) };
@@ -205,7 +205,7 @@ static const struct shape *build(MPI_Datatype type, const struct recipe *recipe)
     const struct shape *child = recipe->children[0];
     const ptrdiff_t extent = recipe->extent;
     if (!child) /* an empty struct */
-        return shape_create(NULL, 0, extent, 0);
+        return shape_create(nullptr, 0, extent, 0);
     switch (recipe->combiner) {
     case MPI_COMBINER_DUP: shape_retain(child); return child;
     case MPI_COMBINER_RESIZED: return single_part(part_of(0, 1, 1, 0, child), extent);
@@ -228,7 +228,7 @@ static const struct shape *decode_predefined(MPI_Datatype type, int combiner, pt
 {
     int bytes = 0;
     host.Type_size(type, &bytes);
-    const struct shape *kind = NULL;
+    const struct shape *kind = nullptr;
     if (combiner != MPI_COMBINER_NAMED)
         kind = datatype_of_kind(combiner == MPI_COMBINER_F90_INTEGER ? SHMCOLL_INT8
                                 : combiner == MPI_COMBINER_F90_REAL  ? SHMCOLL_FLOAT
@@ -256,7 +256,7 @@ const struct shape *datatype_decode(MPI_Datatype type)
         shape = build(type, &recipe);
     if (shape && !has_hosts_size(type, shape)) {
         shape_release(shape);
-        shape = NULL;
+        shape = nullptr;
     }
     for (size_t i = 0; i < recipe.type_count; i++)
         shape_release(recipe.children[i]);

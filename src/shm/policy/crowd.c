@@ -7,7 +7,7 @@ enum { MOST_SCANNED = 64 }; /* among more ranks, looking costs more than a yield
 void crowd_note_wait(const struct channel *channel, bool meets_all)
 {
     struct member *self = segment_member(channel->segment, channel->segment->rank);
-    const _Atomic uint64_t *word = NULL;
+    const _Atomic uint64_t *word = nullptr;
     uint64_t value = 0;
     const struct peer *peer =
         &channel->peers[channel->awaited_reader != NOBODY   ? channel->awaited_reader
@@ -16,7 +16,7 @@ void crowd_note_wait(const struct channel *channel, bool meets_all)
     if (channel->awaited_writer != NOBODY && channel->awaited_reader == NOBODY) {
         word = &channel_slot(channel, peer->board, channel->awaited_message)->key;
         value = load_relaxed(word);
-        word = value == channel->awaited_message ? NULL : word;
+        word = value == channel->awaited_message ? nullptr : word;
     } else if (channel->awaited_reader != NOBODY) {
         word = &peer->board->consumed;
         value = peer->consumed;
@@ -106,7 +106,7 @@ static bool spread(const struct segment *segment, uint16_t *ranks_on)
         }
     if (ranks_on[best] + 2 > ranks_on[own])
         return false;
-    struct cpus target = { 0 };
+    struct cpus target = {};
     CPU_SET_S((size_t)best, sizeof target, target.part);
     store_relaxed(&self->cpu_plus_one, best + 1);
     if (sched_setaffinity(0, sizeof target, target.part) == 0)

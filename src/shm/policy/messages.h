@@ -98,7 +98,7 @@ INLINE const struct slot *message_peek(struct channel *channel, int peer, uint64
     if (!slot) {
         policy->pace.misses++;
         policy->reads_in_a_row = 0;
-        return NULL;
+        return nullptr;
     }
     if (slot_mode(slot) == HANDED_OVER)
         take_over(channel, slot, bytes);

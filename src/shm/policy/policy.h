@@ -63,7 +63,7 @@ bool readers_are_far(struct channel *channel, const struct peers *readers);
 
 /* A sleep that is over once `word` reaches `value`. Whoever moves the word looks at `slept_on`. */
 struct wakeup {
-    _Atomic uint32_t *slept_on; /* NULL to sleep by the clock */
+    _Atomic uint32_t *slept_on; /* Null to sleep by the clock */
     const _Atomic uint64_t *word;
     uint64_t value;
 };

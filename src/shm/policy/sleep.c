@@ -7,7 +7,7 @@ struct wakeup channel_wakeup(const struct channel *channel)
     const bool awaits_receipt = channel->awaited_reader != NOBODY;
     const int peer = awaits_receipt ? channel->awaited_reader : channel->awaited_writer;
     if (peer == NOBODY)
-        return (struct wakeup){ 0 };
+        return (struct wakeup){};
     struct board *board = channel->peers[peer].board;
     if (awaits_receipt)
         return (struct wakeup){ &board->slept_on, &board->consumed, channel->awaited_receipt + 1 };
