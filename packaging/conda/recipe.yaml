@@ -23,7 +23,7 @@ requirements:
     - libnuma
     - pip
     - python >=3.10
-    - setuptools >=77
+    - setuptools >=84
   run:
     - python
 

@@ -1,3 +1,4 @@
 mpi: [openmpi, mpich]
+c_compiler_version: ["16"]
 c_stdlib: [sysroot]
 c_stdlib_version: ["2.34"]

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from spack.package import depends_on, license, variant, version
+from spack.package import conflicts, depends_on, license, variant, version
 from spack_repo.builtin.build_systems.makefile import MakefilePackage
 
 
@@ -16,6 +16,8 @@ class Shmcoll(MakefilePackage):
     variant("mpi", default=True, description="Build the interposer for the MPI's family")
 
     depends_on("c", type="build")
+    conflicts("%gcc@:15")
+    conflicts("%clang@:21")
     depends_on("hwloc@2:")
     depends_on("numactl")
     depends_on("mpi", when="+mpi")

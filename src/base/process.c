@@ -6,8 +6,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-constexpr size_t THREAD_STACK =
-    MIB; /* `ulimit -s` is often far larger, and mlockall commits all of it */
+/* `ulimit -s` is often far larger, and mlockall commits all of it. */
+constexpr size_t THREAD_STACK = MIB;
 constexpr uint64_t CHECK_EVERY = 20 * MILLISECOND;
 
 unsigned process_generation;

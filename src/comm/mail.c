@@ -3,8 +3,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-constexpr size_t BACKLOG =
-    16 * MIB; /* of early messages; beyond it, senders wait for their receives */
+/* Of early messages; beyond it, senders wait for their receives. */
+constexpr size_t BACKLOG = 16 * MIB;
 constexpr size_t LONGEST_WHOLE = 32 * KIB; /* a longer message gains more from going in pieces */
 constexpr size_t LEAST_PIECE = 16 * KIB;
 

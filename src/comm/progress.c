@@ -7,8 +7,8 @@
 
 constexpr uint64_t LINGER = 100 * MICROSECOND;
 constexpr uint64_t LONGEST_NAP = 600 * MICROSECOND;
-constexpr uint64_t DORMANT_AFTER =
-    50 * MILLISECOND; /* until then, starting a request costs no system call */
+/* Until then, starting a request costs no system call. */
+constexpr uint64_t DORMANT_AFTER = 50 * MILLISECOND;
 
 static thread_local const struct job *served; /* Null once a callback has finalized it */
 

@@ -6,8 +6,8 @@
 constexpr uint64_t SWEEP_EVERY = 20 * MICROSECOND;
 constexpr uint64_t YIELD_AFTER = 20 * MICROSECOND;
 constexpr uint64_t SLEEP_AFTER = 2 * MILLISECOND;
-constexpr uint64_t THROTTLED_SLEEP_AFTER =
-    50 * MICROSECOND; /* spinning spends the quota of those awaited */
+/* Spinning spends the quota of those awaited. */
+constexpr uint64_t THROTTLED_SLEEP_AFTER = 50 * MICROSECOND;
 constexpr uint64_t LONGEST_SLEEP = 600 * MICROSECOND; /* bounds how late a death is noticed */
 constexpr uint64_t FIRST_SPREAD_PAUSE = 50 * MILLISECOND;
 constexpr uint64_t LONGEST_SPREAD_PAUSE = 10 * SECOND;

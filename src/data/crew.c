@@ -7,8 +7,8 @@
 #include <sched.h>
 #include <stdlib.h>
 
-constexpr uint64_t LINGER =
-    200 * MICROSECOND; /* a call's pieces follow each other sooner than this */
+/* A call's pieces follow each other sooner than this. */
+constexpr uint64_t LINGER = 200 * MICROSECOND;
 
 enum { MOST_INPUTS = 64, SPINS = 256 };
 

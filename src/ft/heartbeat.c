@@ -5,8 +5,8 @@
 #include <errno.h>
 #include <stdlib.h>
 
-constexpr uint64_t LINGER =
-    100 * MICROSECOND; /* cheaper than being rung again for the next chunk */
+/* Cheaper than being rung again for the next chunk. */
+constexpr uint64_t LINGER = 100 * MICROSECOND;
 
 /* Silence is counted in our own beats, so a job that is suspended whole accuses nobody. */
 struct sighting {

@@ -304,7 +304,7 @@ CASE(forks, .ranks = 4)
         if (child == 0)
             exit(0);
         EXPECT(waitpid(child, nullptr, 0) == child &&
-               system("true") == 0); /* NOLINT(cert-env33-c) */
+               system("true") == 0); /* NOLINT(cert-env33-c,*-command-processor) */
         usleep(30000);
         EXPECT(sum_of_ranks(world) == size * (size - 1) / 2);
     }

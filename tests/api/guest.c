@@ -71,7 +71,9 @@ CASE(descriptors_closed_and_reused, .ranks = 2, .starts_itself = true)
     join();
     EXPECT(open("/dev/null", O_RDONLY) == STDIN_FILENO);
     closefrom(STDERR_FILENO + 1);
-    const int fd = fileno(tmpfile());
+    FILE *scratch = tmpfile();
+    EXPECT(scratch);
+    const int fd = fileno(scratch);
     for (int i = 0; i < COMMS; i++) /* more than the first window holds */
         OK(shmcoll_comm_dup(world, &comm));
     OK(shmcoll_alloc(world, COUNT, (void **)&block));

@@ -44,7 +44,8 @@ CASE(options, .ranks = 1)
 
 static void interrupt_world(int)
 {
-    shmcoll_interrupt(world); /* NOLINT(bugprone-signal-handler,cert-sig30-c): it is safe there */
+    /* NOLINTNEXTLINE(bugprone-signal-handler,cert-sig30-c,cert-msc54-cpp): it is safe there */
+    shmcoll_interrupt(world);
 }
 
 static void interrupt_soon(void)

@@ -4,6 +4,7 @@
 #include <fenv.h>
 #include <pthread.h>
 #include <signal.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 
 CASE(plain, .ranks = 2, ACCELERATES("2 of 2"))
@@ -266,7 +267,7 @@ CASE(forks, .ranks = 2, ACCELERATES("2 of 2"))
         exit(0);
     }
     EXPECT(waitpid(child, nullptr, 0) == child &&
-           system("ls / >/dev/null") == 0); /* NOLINT(cert-env33-c) */
+           system("ls / >/dev/null") == 0); /* NOLINT(cert-env33-c,*-command-processor) */
     EXPECT(*block == 1);
     MPI_Free_mem(block);
     plain();
@@ -305,7 +306,7 @@ CASE(late_leader, .is_driven = true)
     usleep(rank == 0 ? 100000 : 0);
     MPI_Barrier(WORLD);
     if (rank == size - 1)
-        fclose(fopen(flag, "w"));
+        EXPECT(mknod(flag, S_IFREG | 0600, 0) == 0);
     while (rank == 0 && unlink(flag) != 0)
         usleep(1000);
 }

@@ -68,7 +68,7 @@ CASE(verify_lets_one_rank_sum_nothing, .ranks = 2, .environment = "SHMCOLL_VERIF
 
 CASE(a_child_runs_with_the_preload, .ranks = 2, ACCELERATES("1 of 1"))
 {
-    EXPECT(system("ls / >/dev/null") == 0); /* NOLINT(cert-env33-c) */
+    EXPECT(system("ls / >/dev/null") == 0); /* NOLINT(cert-env33-c,*-command-processor) */
     MPI_Barrier(MPI_COMM_WORLD);
 }
 

@@ -24,6 +24,7 @@ static int connect_to(const struct rendezvous_address *rendezvous)
     struct sockaddr_un address = { .sun_family = AF_UNIX };
     memcpy(address.sun_path + 1, rendezvous->text, strlen(rendezvous->text));
     const int fd = socket(AF_UNIX, SOCK_STREAM, 0);
+    EXPECT(fd >= 0);
     EXPECT(connect(fd, (struct sockaddr *)&address, (socklen_t)(3 + strlen(rendezvous->text))) ==
            0);
     return fd;
@@ -40,6 +41,7 @@ static void intrude(const char *name)
     struct sockaddr_un address = { .sun_family = AF_UNIX };
     memcpy(address.sun_path + 1, decoy.address.text, prefix + 1);
     decoy.fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0);
+    EXPECT(decoy.fd >= 0);
     EXPECT(bind(decoy.fd, (struct sockaddr *)&address, (socklen_t)(4 + prefix)) == 0);
     EXPECT(listen(decoy.fd, 1) == 0);
     shared->stage = 1;

@@ -11,12 +11,14 @@ static inline size_t shared_bytes(long *descriptors)
 {
     DIR *folder = opendir("/proc/self/fd");
     EXPECT(folder);
+    const int fd = dirfd(folder);
+    EXPECT(fd >= 0);
     size_t bytes = 0;
     for (struct dirent *entry; (entry = readdir(folder)); ++*descriptors) {
         char target[64] = "";
         struct stat file;
-        if (readlinkat(dirfd(folder), entry->d_name, target, sizeof target - 1) > 0 &&
-            strstr(target, "memfd:shmcoll") && fstatat(dirfd(folder), entry->d_name, &file, 0) == 0)
+        if (readlinkat(fd, entry->d_name, target, sizeof target - 1) > 0 &&
+            strstr(target, "memfd:shmcoll") && fstatat(fd, entry->d_name, &file, 0) == 0)
             bytes = (size_t)file.st_blocks * 512;
     }
     closedir(folder);

@@ -51,8 +51,8 @@ static void bind_rank(const struct topology *topology, int rank, int size)
     if (getppid() != launcher)
         _exit(1);
     sigprocmask(SIG_SETMASK, mask, nullptr);
-    if (rank > 0)
-        dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
+    if (rank > 0 && !freopen("/dev/null", "r", stdin))
+        _exit(1);
     if (launch->bind)
         bind_rank(topology, rank, launch->size);
     set_number("SHMCOLL_RANK", rank);

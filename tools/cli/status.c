@@ -170,10 +170,9 @@ static void list_job(struct listing *listing, const char *path)
     if (fd < 0)
         return;
     struct segment segment = {};
-    const size_t bytes = segment_describe(&segment, fd) || !is_sound(&segment, fd, &file)
-                             ? 0
-                             : segment.geometry.spares_start;
-    segment.header = mmap(nullptr, bytes, PROT_READ, MAP_SHARED, fd, 0);
+    const bool is_readable = !segment_describe(&segment, fd) && is_sound(&segment, fd, &file);
+    const size_t bytes = segment.geometry.spares_start;
+    segment.header = is_readable ? mmap(nullptr, bytes, PROT_READ, MAP_SHARED, fd, 0) : MAP_FAILED;
     close(fd);
     if (segment.header == MAP_FAILED)
         return;

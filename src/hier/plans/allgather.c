@@ -1,8 +1,8 @@
 /* A node's blocks meet at its leader, the leaders share theirs, and each passes all on. */
 #include "hier/leaders.h"
 
-constexpr size_t LONGEST_ON_TREE =
-    32 * KIB; /* of all blocks: the tree's heads send a dozen copies */
+/* Of all blocks: the tree's heads send a dozen copies. */
+constexpr size_t LONGEST_ON_TREE = 32 * KIB;
 
 /* Whether the receive buffer is the layout itself. */
 static bool lies_in_order(const struct leg *leg)

@@ -5,8 +5,8 @@
  */
 #include "hier/leaders.h"
 
-constexpr size_t LONGEST_BUNDLED =
-    8 * KIB; /* beyond it, a leader's copy costs what a message would */
+/* Beyond it, a leader's copy costs what a message would. */
+constexpr size_t LONGEST_BUNDLED = 8 * KIB;
 enum { BUNDLES, SIZES };
 
 static bool is_root(const struct leg *leg)

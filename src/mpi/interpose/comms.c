@@ -43,6 +43,7 @@ static bool is_marked(MPI_Comm handle)
 static void *remember(MPI_Comm handle, void *state)
 {
     if (has_own_state(state)) {
+        /* NOLINTNEXTLINE(clang-analyzer-core.FixedAddressDereference): it is no sentinel here */
         ((shmcoll_comm *)state)->host = (uintptr_t)handle;
         comm_make_forgiving(state, true);
     }
