@@ -27,7 +27,7 @@ setup(
             sorted(map(str, Path("python/src").glob("*.c"))),
             include_dirs=["include"],
             libraries=["m", "dl", "pthread"],
-            extra_compile_args=["-std=c23", "-fvisibility=hidden"],
+            extra_compile_args=["-std=c23", "-D_GNU_SOURCE", "-fvisibility=hidden"],
             extra_link_args=["-Wl,--exclude-libs,ALL"],
         )
     ],
